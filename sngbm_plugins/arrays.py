@@ -1,0 +1,37 @@
+"""Type names for arrays, and the small array helpers that every layer shares."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = Array | slice
+# Booster outputs by parameter, on the link scale: "psi" is log(sigma), never sigma.
+Raw: TypeAlias = Mapping[str, Array]
+
+
+def take(raw: Raw, rows: Rows) -> dict[str, Array]:
+    """The same rows of each array."""
+    return {name: values[rows] for name, values in raw.items()}
+
+
+def thin(rows: Array, limit: int) -> Array:
+    """At most `limit` of `rows`, in order. Drawn at random, as a stride could match a season."""
+    if len(rows) <= limit:
+        return rows
+    chosen = np.random.default_rng(0).choice(len(rows), limit, replace=False, shuffle=False)
+    return rows[np.sort(chosen)]
+
+
+def dot(left: Array, right: Array) -> float:
+    """A dot product outside BLAS, whose threads would fight the boosters' for the cores."""
+    return float(np.einsum("i,i", left, right))
+
+
+def gauss_legendre(edges: Array, order: int) -> tuple[Array, Array]:
+    """Nodes and weights that integrate a function which is smooth between `edges`."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    half = np.diff(edges)[:, None] / 2
+    return (edges[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()

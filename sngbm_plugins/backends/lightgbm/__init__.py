@@ -1,0 +1,31 @@
+"""The LightGBM backend."""
+
+from .callbacks import LightGBMCallbacks as callbacks
+from .config import (
+    DEFAULT_METRIC,
+    main_names,
+    modest_trees,
+    native_params,
+    read_estimator,
+    read_params,
+)
+from .forest import LightGBMForest
+from .growing import bin_rows
+from .parameters import RULES
+
+NAME = "lightgbm"
+FOREST = LightGBMForest
+WIDE_FLOATS = True
+EVAL_PREFIX = "valid_"
+
+__all__ = [
+    "DEFAULT_METRIC",
+    "RULES",
+    "bin_rows",
+    "callbacks",
+    "main_names",
+    "modest_trees",
+    "native_params",
+    "read_estimator",
+    "read_params",
+]

@@ -1,0 +1,111 @@
+"""What the families of the form y = mu + exp(psi) * error have in common."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from ..arrays import Array, Raw, dot
+from ..collective import Collective
+from ..predictive import Predictive
+from .base import Family, Unseen
+from .outliers import tame_wild_targets
+from .shape_fit import effective_rows
+from .warped_normal import WarpedNormal
+
+# The smallest sigma, in units of the target's spread. Float32 trees resolve little less.
+MIN_SIGMA = 1e-5
+
+
+class LocationScalePredictive(Predictive):
+    """mu + exp(psi) * Z, where Z follows `shape` and has mean 0 and variance 1."""
+
+    def __init__(self, params: Raw, shape: Any) -> None:
+        super().__init__(params)
+        self.shape = shape
+
+    def _standardise(self, y: ArrayLike) -> Array:
+        return (np.asarray(y, dtype=float) - self.params["mu"]) / self.std()
+
+    def mean(self) -> Array:
+        return self.params["mu"].copy()
+
+    def std(self) -> Array:
+        return np.exp(self.params["psi"])
+
+    def logpdf(self, y: ArrayLike) -> Array:
+        return self.shape.logpdf(self._standardise(y)) - self.params["psi"]
+
+    def cdf(self, y: ArrayLike) -> Array:
+        return self.shape.cdf(self._standardise(y))
+
+    def sf(self, y: ArrayLike) -> Array:
+        return self.shape.sf(self._standardise(y))
+
+    def ppf(self, q: ArrayLike) -> Array:
+        return self.params["mu"] + self.std() * self.shape.ppf(q)
+
+    def crps(self, y: ArrayLike) -> Array:
+        if isinstance(self.shape, WarpedNormal):
+            return self.std() * self.shape.crps(self._standardise(y))
+        return super().crps(y)
+
+
+@dataclass(frozen=True)
+class LocationScale(Family):
+    """mu is the mean and psi the log of the standard deviation."""
+
+    def distribution(self, params: Raw) -> Predictive:
+        return LocationScalePredictive(params, self.error_shape)
+
+    def prepare(
+        self, y: Array, weight: Array, offsets: Raw, workers: Collective, robust: bool
+    ) -> tuple[Family, Array]:
+        free = y - offsets["mu"] if "mu" in offsets else y
+        if robust and (tamed := tame_wild_targets(free, weight, workers)) is not free:
+            y = np.where(tamed == free, y, tamed + offsets.get("mu", 0.0))
+            free = tamed
+        centre = workers.mean(free, weight)
+        spread = workers.mean(np.abs(free - centre), weight)
+        # A constant target has no spread but rounding, so its size stands in.
+        constant = spread <= 1e-13 * abs(centre)
+        return replace(self, unit=(1e-3 * abs(centre) or 1e-3) if constant else spread), y
+
+    def guess(self, y: Array, weight: Array, workers: Collective) -> dict[str, float]:
+        return {"mu": workers.mean(y, weight), "psi": float(np.log(self.unit))}
+
+    def squared_error(self, raw: Raw, y: Array) -> Array:
+        """z^2, with a floor under the error so that an exact fit cannot drive sigma to 0."""
+        error = raw["mu"] - y
+        error *= error
+        error += (MIN_SIGMA * self.unit) ** 2
+        error *= np.exp(-2 * raw["psi"])
+        return error
+
+
+def averaging_gain(unseen: Unseen, first: Array, error: Array, sigma: Array) -> float:
+    """The error of the folds' average, as a share of one fold's error.
+
+    With s^2 the variance between K folds, averaging removes s^2 (K - 1) / K from the squared
+    error. s comes from the rows that two folds both left out; absolute values keep it robust.
+    """
+    if unseen.second_opinion is None:
+        return 1.0
+    rows = np.isfinite(unseen.second_opinion) & np.isfinite(error)
+    if rows.sum() < 10:
+        return 1.0
+    scaled = unseen.weight[rows] / sigma[rows]
+    gap = unseen.second_opinion[rows] - first[rows]
+    own, other = dot(scaled, np.abs(error[rows])), dot(scaled, np.abs(error[rows] - gap))
+    # A second fold that errs much less has seen related rows, and the gap is then no noise.
+    if other <= 0.7 * own:
+        return 1.0
+    between = (dot(scaled, np.abs(gap)) / ((own + other) / 2)) ** 2 / 2
+    return float(np.sqrt(1 - min(between, 0.5) * (1 - 1 / unseen.folds)))
+
+
+def small_sample_margin(weight: Array) -> float:
+    """How much wider a 90% interval must be because its scale rests on few rows."""
+    return float(stats.t.ppf(0.95, max(effective_rows(weight) - 1, 1)) / stats.norm.ppf(0.95))

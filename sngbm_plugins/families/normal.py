@@ -1,0 +1,99 @@
+"""The normal family, whose error shape calibration may bend."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ..arrays import Array, Raw, dot, take
+from ..collective import Collective
+from .base import Family, Line, Unseen
+from .location_scale import MIN_SIGMA, LocationScale, averaging_gain, small_sample_margin
+from .outliers import winsorise
+from .shape_fit import fit_shape
+from .warped_normal import LOG_SQRT_2PI, WarpedNormal
+
+# Under `robust`, psi learns from GAIN / 2 * log(1 + z^2 / KNEE) in place of z^2 / 2, so no row's
+# gradient exceeds GAIN. GAIN makes the best psi log(sigma) when the errors are Normal, and
+# CURVATURE is that loss's expected second derivative there.
+KNEE = float(os.environ.get("KNEE", 10))
+_u, _, _w = WarpedNormal()._quadrature()
+GAIN = 1 / float(_w @ (_u**2 / (KNEE + _u**2)))
+CURVATURE = float(_w @ (2 * GAIN * KNEE * _u**2 / (KNEE + _u**2) ** 2))
+
+
+@dataclass(frozen=True)
+class Normal(LocationScale):
+    """y ~ N(mu, exp(psi)^2). The natural gradient is (mu - y, (1 - z^2) / 2)."""
+
+    name: ClassVar[str] = "normal"
+    least_squares: ClassVar[bool] = True
+
+    knots: tuple[float, ...] = field(default=(-1.0, 1.0), kw_only=True, repr=False)
+    values: tuple[float, ...] = field(default=(-1.0, 1.0), kw_only=True, repr=False)
+    robust: bool = field(default=False, kw_only=True, repr=False)
+
+    @property
+    def error_shape(self) -> WarpedNormal:
+        return WarpedNormal(self.knots, self.values)
+
+    def prepare(
+        self, y: Array, weight: Array, offsets: Raw, workers: Collective, robust: bool
+    ) -> tuple[Family, Array]:
+        return LocationScale.prepare(replace(self, robust=robust), y, weight, offsets, workers, robust)
+
+    def start(self, y: Array, weight: Array, offsets: Raw, workers: Collective) -> dict[str, float]:
+        free = y - offsets.get("mu", 0.0)
+        mean = workers.mean(free, weight)
+        variance = workers.mean(((free - mean) * np.exp(-offsets.get("psi", 0.0))) ** 2, weight)
+        rows = max(workers.count(weight > 0), 2)
+        variance = max(variance * rows / (rows - 1), (MIN_SIGMA * self.unit) ** 2)
+        return {"mu": mean, "psi": float(np.log(variance) / 2)}
+
+    def nll(self, raw: Raw, y: Array) -> Array:
+        z2 = self.squared_error(raw, y)
+        misfit = GAIN * np.log1p(z2 / KNEE) if self.robust else z2
+        return raw["psi"] + misfit / 2 + LOG_SQRT_2PI
+
+    def gradient(self, name: str, raw: Raw, y: Array) -> Array:
+        z2 = self.squared_error(raw, y)
+        if name == "psi":
+            return 1 - GAIN * z2 / (KNEE + z2) if self.robust else 1 - z2
+        damping = GAIN / (KNEE + z2) if self.robust else 1.0
+        return damping * (raw["mu"] - y) * np.exp(-2 * raw["psi"])
+
+    def fisher(self, name: str, raw: Raw) -> Array:
+        if name == "mu":
+            return np.exp(-2 * raw["psi"])
+        return np.array(CURVATURE if self.robust else 2.0)
+
+    def tree_targets(self, name: str, raw: Raw, y: Array) -> tuple[Array, Array | None]:
+        if name == "mu":
+            return raw["mu"] - y, None
+        natural = self.gradient(name, raw, y)
+        natural /= self.fisher(name, raw)
+        return natural, None
+
+    def max_tail_slope(self, sigma: Array) -> float:
+        """How steep the upper tail of errors with a mean square of 1 may be."""
+        return np.inf
+
+    def calibrate(self, unseen: Unseen, shape: bool) -> tuple[Self, dict[str, Line]]:
+        """Refit psi's line with the robust loss, then its level and the shape from the errors."""
+        _, lines = Family.calibrate(replace(self, robust=True), unseen, shape)
+        raw = self.calibrated(unseen, lines)
+        gain = averaging_gain(unseen, raw["mu"], unseen.y - raw["mu"], np.exp(raw["psi"]))
+        rows = self.informative("psi", unseen.y)
+        if not rows.any():
+            return self, lines
+        raw, y, weight = take(raw, rows), unseen.y[rows], unseen.weight[rows]
+        z = winsorise(np.copysign(np.sqrt(self.squared_error(raw, y)), y - raw["mu"]))
+        scale = np.sqrt(dot(weight, z * z) / weight.sum())
+        fitted = WarpedNormal()
+        if shape:
+            fitted = fit_shape(z / scale, weight, self.max_tail_slope(scale * np.exp(raw["psi"])))
+        level = np.log(scale * fitted.std() * gain * small_sample_margin(weight))
+        lines["psi"] = Line(lines["psi"].intercept + float(level), lines["psi"].slope)
+        values = fitted.values / fitted.std()
+        return replace(self, knots=tuple(fitted.knots.tolist()), values=tuple(values.tolist())), lines

@@ -1,0 +1,115 @@
+"""Calibrate on a bounded sample of unseen rows, which every worker gets whole."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from ..arrays import Array, Raw
+from ..collective import ALONE, Collective
+from ..families import Family, Line, Unseen
+from ..model import Model
+from ..targets import Targets
+from .loop import Lockstep
+from .monitor import EvalSet
+
+CALIBRATION_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What it takes to end a fit at some round."""
+
+    rounds: int
+    grown: dict[str, int]
+    intercepts: dict[str, float]
+    # Raw predictions on the calibration rows.
+    values: Raw
+    second_opinion: Array | None
+
+
+class Calibrator:
+    """Calibrates a fit on unseen training rows or, under cv="off", on an eval set."""
+
+    def __init__(
+        self, loop: Lockstep, evals: Sequence[EvalSet], family: Family, mode: str | None
+    ) -> None:
+        self._loop, self._mode = loop, mode
+        self._eval: int | None = None
+        self._rows = loop.checked
+        self._family, self._targets = loop.family, loop.targets
+        if loop.checked is not None or mode is None:
+            return
+        if not (held_out := [i for i, rows in enumerate(evals) if not rows.is_training]):
+            warnings.warn(
+                'There is no calibration: under cv="off" it needs an eval_set of other rows. The '
+                "intervals are likely to be too narrow. Pass calibration=None to accept that.",
+                stacklevel=2,
+            )
+            return
+        self._eval = held_out[-1]
+        self._family, self._targets = _prepare(family, evals[self._eval].targets, loop.workers)
+        self._rows = loop.workers.sample(self._targets.weight > 0, CALIBRATION_ROWS)
+
+    def snapshot(self) -> Snapshot:
+        ensembles, rows = self._loop.ensembles, self._rows
+        values, second_opinion = {}, ensembles[0].second_opinion
+        if rows is not None:
+            for e in ensembles:
+                values[e.name] = (e.values if self._eval is None else e.evals[self._eval])[rows]
+        return Snapshot(
+            self._loop.round,
+            {e.name: len(e.steps) for e in ensembles},
+            {e.name: e.intercept for e in ensembles},
+            values,
+            None if second_opinion is None else second_opinion[rows],
+        )
+
+    def apply(self, model: Model, state: Snapshot) -> Model:
+        if self._mode is None or self._rows is None:
+            return model
+        workers = self._loop.workers
+        unseen = _gather(model, self._targets.take(self._rows), state.values, workers)
+        if state.second_opinion is not None:
+            folds = len(self._loop.ensembles[0].members)
+            unseen = replace(unseen, second_opinion=workers.gather(state.second_opinion), folds=folds)
+        return _calibrated(model, self._family, unseen, self._mode)
+
+
+def recalibrate(model: Model, X: Array, targets: Targets, mode: str) -> Model:
+    """Calibrate a finished model afresh on other rows."""
+    model.check_offsets(targets.offsets)
+    rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
+    family = model.family if targets.censoring is None else model.family.censored()
+    family, targets = _prepare(family, targets.take(rows), ALONE)
+    # An earlier slope may have been 0, so start again from the trees as they were grown.
+    as_grown = {n: Line(model.parameters[n].line.intercept) for n in family.parameters[1:]}
+    model = model.recalibrated(model.family, as_grown)
+    values = model.distribution(X[rows], targets.offsets).params
+    return _calibrated(model, family, _gather(model, targets, values, ALONE), mode)
+
+
+def _prepare(family: Family, targets: Targets, workers: Collective) -> tuple[Family, Targets]:
+    targets = targets.encoded(family)
+    family, y = family.prepare(targets.y, targets.weight, targets.offsets, workers, robust=True)
+    return family, replace(targets, y=y)
+
+
+def _gather(model: Model, targets: Targets, values: Raw, workers: Collective) -> Unseen:
+    trees, offsets = {}, {}
+    for name, raw in values.items():
+        fixed = model.parameters[name].line.intercept + targets.offsets.get(name, np.zeros(len(raw)))
+        trees[name], offsets[name] = workers.gather(raw - fixed), workers.gather(fixed)
+    return Unseen(workers.gather(targets.y), workers.gather(targets.weight), trees, offsets)
+
+
+def _calibrated(model: Model, family: Family, unseen: Unseen, mode: str) -> Model:
+    fitted, changes = family.calibrate(unseen, shape=mode == "shape")
+    lines = {}
+    for name, change in changes.items():
+        line = model.parameters[name].line
+        lines[name] = Line(line.intercept + change.intercept, line.slope * change.slope)
+    # The family that trained may be the censored variant of the model's.
+    learnt = {field.name: getattr(fitted, field.name) for field in fields(model.family)}
+    return model.recalibrated(replace(model.family, **learnt), lines)

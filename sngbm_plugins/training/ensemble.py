@@ -1,0 +1,112 @@
+"""The boosters of one parameter during training, with their running predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Raw, Rows
+from ..backends.protocol import Grower
+from ..families import Family
+
+
+@dataclass
+class Member:
+    """One booster. `own` is its prediction on its training rows."""
+
+    grower: Grower
+    train: Rows
+    # Where its output on the scored rows goes in `Ensemble.slots`.
+    slots: Array | None
+    y: Array
+    weight: Array
+    own: Array
+    weight32: Array = field(init=False)
+    # The last round's tree targets, and that tree's output on each set of rows.
+    gradient: Array = field(init=False)
+    hessian: Array = field(init=False)
+    outputs: list[Array] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.weight32 = self.weight.astype(np.float32)
+
+
+@dataclass(eq=False)
+class Ensemble:
+    """All folds' boosters for one parameter. They take the same steps, and the model is their mean.
+
+    Values are in the user's units and include offsets. `slots` holds each row's value from the
+    booster that is blind to it, then the second opinions, then one spare slot for padding.
+    """
+
+    name: str
+    members: list[Member]
+    slots: Array
+    rows: int
+    evals: list[Array]
+    intercept: float
+    unit: float
+    learning_rate: float
+    steps: list[float] = field(default_factory=list)
+
+    @property
+    def values(self) -> Array:
+        return self.slots[: self.rows]
+
+    @property
+    def second_opinion(self) -> Array | None:
+        return self.slots[self.rows : -1] if len(self.slots) > self.rows + 1 else None
+
+    def grow(self, member: Member, family: Family, others: Raw) -> None:
+        """Grow one tree on the natural gradient. `others` is on the member's training rows."""
+        raw = {**others, self.name: member.own}
+        gradient, hessian = family.tree_targets(self.name, raw, member.y)
+        if self.unit != 1:
+            gradient *= 1 / self.unit
+        member.gradient = np.multiply(gradient, member.weight32, dtype=np.float32)
+        member.hessian = member.weight32
+        if hessian is not None:
+            member.hessian = np.multiply(hessian, member.weight32, dtype=np.float32)
+        member.outputs = member.grower.grow(member.gradient, member.hessian)
+
+    def direction(self, output: Array) -> Array:
+        """A tree's output at learning rate 1, in the parameter's units."""
+        return output.astype(float) * (self.unit / self.learning_rate)
+
+    def proposal(self) -> Array:
+        """What a step of 1 would add to `values`."""
+        change = np.zeros(len(self.slots))
+        for member in self.members:
+            if member.slots is None:
+                change[: self.rows][member.train] = member.outputs[0] * np.float64(self.unit)
+            else:
+                change[member.slots] = member.outputs[1] * np.float64(self.unit)
+        return change[: self.rows]
+
+    def advance(self, step: float) -> None:
+        """Add `step` times the last trees, which already include the learning rate."""
+        self.steps.append(step)
+        if step == 0:
+            return
+        factor = np.float64(step * self.unit)
+        for member in self.members:
+            member.own += member.outputs[0] * factor
+            if member.slots is not None:
+                self.slots[member.slots] += member.outputs[1] * factor
+            elif not isinstance(member.train, slice):
+                self.values[member.train] = member.own
+            first_eval = len(member.outputs) - len(self.evals)
+            for values, output in zip(self.evals, member.outputs[first_eval:], strict=True):
+                values += output * (factor / len(self.members))
+
+    def shift(self, amount: float) -> None:
+        self.intercept += amount
+        for values in (self.slots, *self.evals, *(member.own for member in self.members)):
+            values += amount
+
+    def parts(self, grown: int) -> Sequence[tuple[Any, Array]]:
+        """Each booster with its trees' factors in the model, for the first `grown` steps."""
+        steps = np.zeros(len(self.steps))
+        steps[:grown] = np.array(self.steps[:grown]) / len(self.members)
+        return [(m.grower.booster, steps[m.grower.tree_rounds]) for m in self.members]

@@ -1,0 +1,156 @@
+"""One fit from end to end, the same on one machine and on every worker of a cluster."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ..arrays import Array
+from ..backends import BACKENDS
+from ..backends.config import Config, thread_count
+from ..backends.protocol import Binned
+from ..collective import ALONE, Collective
+from ..families import Family, Line
+from ..model import SHARED, Model, Parameter
+from ..schema import Schema
+from ..targets import Targets, check_targets
+from .assembly import Assembly
+from .calibration import CALIBRATION_ROWS, Calibrator, Snapshot
+from .lanes import Lanes
+from .loop import Lockstep
+from .monitor import EvalSet, Monitor
+from .resume import Earlier
+from .settings import Settings, sized_config
+from .splits import Layout, plan
+
+# With more cells than this for each core, a booster makes good use of the cores by itself.
+LANE_CELLS = float(os.environ.get("LC", 1_000_000))
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    schema: Schema
+    targets: Targets
+    # Each row's place in [0, 1), which decides its fold.
+    place: Array
+    evals: Sequence[EvalSet]
+    bin: Callable[[Config], Binned]
+    earlier: Earlier | None = None
+
+
+def fit_model(
+    data: TrainingData, settings: Settings, workers: Collective = ALONE
+) -> tuple[Model, Layout]:
+    family = settings.family if data.targets.censoring is None else settings.family.censored()
+    _check(data, family, workers)
+    targets, used = data.targets.encoded(family), data.targets.weight > 0
+    rows = workers.count(used & family.informative(family.parameters[0], targets.y))
+    layout = plan(settings.cv, data.place, used, rows, workers)
+    config = sized_config(settings.config, rows, layout.has_unseen, bool(data.evals))
+    training_family, y = family.prepare(
+        targets.y, targets.weight, targets.offsets, workers, robust=layout.has_unseen
+    )
+    targets = replace(targets, y=y)
+    head_starts = {} if data.earlier is None else data.earlier.head_starts(family, layout)
+    with closing(data.bin(config)) as binned:
+        lane_count = _lane_count(binned, config, layout, rows * len(data.schema.columns), workers)
+        ensembles = Assembly(
+            binned=binned,
+            config=config,
+            schema=data.schema,
+            family=training_family,
+            layout=layout,
+            targets=targets,
+            evals=[eval_set.targets for eval_set in data.evals],
+            workers=workers,
+            seed=settings.seed,
+            threads=thread_count(config.threads) // lane_count,
+        ).ensembles(head_starts)
+        checked = workers.sample(layout.checked, CALIBRATION_ROWS) if layout.has_unseen else None
+        with closing(Lanes(lane_count)) as lanes:
+            loop = Lockstep(training_family, ensembles, targets, checked, config.rounds, lanes, workers)
+            calibrator = Calibrator(loop, data.evals, family, settings.calibration)
+            scoring = replace(family, unit=training_family.unit)
+            monitor = Monitor(config, scoring, data.evals, calibrator.snapshot)
+            _run(loop, monitor, config, settings.verbose)
+        best = monitor.best
+        state = calibrator.snapshot() if best is None else best.state
+        parameters = _merge(loop, state, config, data.earlier)
+    model = Model(
+        backend=config.backend,
+        family=settings.family,
+        schema=data.schema,
+        parameters=parameters,
+        offset_names=tuple(targets.offsets),
+        rounds=state.rounds + (0 if data.earlier is None else data.earlier.model.rounds),
+        threads=config.threads,
+        history=monitor.history,
+        best_score=None if best is None else best.score,
+    )
+    return calibrator.apply(model, state), layout
+
+
+def _check(data: TrainingData, family: Family, workers: Collective) -> None:
+    check_targets(data.targets, family, workers)
+    for rows in data.evals:
+        try:
+            check_targets(rows.targets, family, workers)
+            if set(rows.targets.offsets) != set(data.targets.offsets):
+                raise ValueError("It needs the same offsets as the training rows.")
+        except ValueError as error:
+            raise ValueError(f"In the eval set {rows.name!r}: {error}") from None
+
+
+def _lane_count(
+    binned: Binned, config: Config, layout: Layout, cells: int, workers: Collective
+) -> int:
+    on_cpu = config.params.get("device", config.params.get("device_type", "cpu")) == "cpu"
+    # A cluster's collective calls must come from one thread, in one order.
+    if workers.size > 1 or not (binned.concurrent and on_cpu):
+        return 1
+    threads = thread_count(config.threads)
+    boosters = len(layout.main) if layout.has_unseen else 2
+    lanes = min(threads, boosters)
+    return lanes if cells < LANE_CELLS * threads else 1
+
+
+def _run(loop: Lockstep, monitor: Monitor[Snapshot], config: Config, verbose: Any) -> None:
+    automatic = verbose == "auto"
+    with tqdm(
+        total=None if config.automatic else config.rounds,
+        desc="SN-GBM",
+        unit="round",
+        # None hides the bar where there is no terminal or notebook.
+        disable=None if automatic else not verbose,
+        delay=2 * automatic,
+        leave=not automatic,
+    ) as progress:
+        for round_ in range(config.rounds):
+            if monitor.callbacks.before(round_, monitor.history) and round_ > 0:
+                break
+            loop.step(monitor.callbacks.learning_rate / config.learning_rate)
+            progress.update()
+            if monitor.should_stop(loop):
+                break
+    monitor.callbacks.finish()
+
+
+def _merge(
+    loop: Lockstep, state: Snapshot, config: Config, earlier: Earlier | None
+) -> dict[str, Parameter]:
+    parameters = {}
+    for ensemble in loop.ensembles:
+        parts = list(ensemble.parts(state.grown[ensemble.name]))
+        owners = [k for k, (_, factors) in enumerate(parts) for _ in np.flatnonzero(factors)]
+        if earlier is not None:
+            part, earlier_owners = earlier.part(ensemble.name, ensemble.unit)
+            parts, owners = [part, *parts], earlier_owners + owners
+        forest = BACKENDS[config.backend].FOREST.merge(parts)
+        forest.use_threads(thread_count(config.threads))
+        line = Line(state.intercepts[ensemble.name], ensemble.unit)
+        parameters[ensemble.name] = Parameter(forest, line, tuple(owners or [SHARED]))
+    return parameters

@@ -1,0 +1,184 @@
+"""The lockstep round: one tree for each parameter, one line search, one step."""
+
+import os
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Array, Rows, dot
+from ..collective import Collective
+from ..families import Family
+from ..targets import Targets
+from .ensemble import Ensemble, Member
+from .lanes import Lanes
+from .line_search import Term, likelihood_term, line_search, parabola_term
+
+LINE_SEARCH_ROWS = 20_000
+LONGEST_REST = int(os.environ.get("LR", 16))
+# While the first parameter's unseen error still falls this fast, the others wait: they would
+# learn a pattern of errors that is about to vanish. They wait a third of the rounds at most.
+SETTLING = float(os.environ.get("SET", 0.1))
+
+
+@dataclass
+class Rest:
+    """A booster whose tree did not help rests, twice as long each time in a row."""
+
+    until: int = 0
+    length: int = 0
+
+    def record(self, round_: int, helped: bool) -> None:
+        self.length = self.length // 2 if helped else min(2 * self.length + 1, LONGEST_REST)
+        self.until = round_ + 1 + (0 if helped else self.length // 2)
+
+
+@dataclass
+class Lockstep:
+    family: Family
+    ensembles: list[Ensemble]
+    targets: Targets
+    # Unseen rows that decide intercepts and resting. None is Algorithm 1 as published.
+    checked: Array | None
+    rounds: int
+    lanes: Lanes
+    workers: Collective
+    round: int = 0
+    _rests: dict[str, Rest] = field(default_factory=dict)
+    _settled: bool = False
+
+    def __post_init__(self) -> None:
+        weight = self.targets.weight
+        self._weight_unit = self.workers.mean(weight, (weight > 0) * 1.0)
+        self._rests = {ensemble.name: Rest() for ensemble in self.ensembles[1:]}
+        self._samples = {
+            e.name: self.workers.sample(e.members[0].weight > 0, LINE_SEARCH_ROWS)
+            for e in self.ensembles
+        }
+        self._joint_sample = self.workers.sample(weight > 0, LINE_SEARCH_ROWS)
+        self._checks: dict[str, tuple[Array, Targets]] = {}
+        if self.checked is not None:
+            for ensemble in self.ensembles:
+                informative = self.family.informative(ensemble.name, self.targets.y[self.checked])
+                rows = self.checked[informative]
+                self._checks[ensemble.name] = rows, self.targets.take(rows)
+            for ensemble in self.ensembles[1:]:
+                self._recentre(ensemble)
+
+    def values(self, rows: Rows) -> dict[str, Array]:
+        return {ensemble.name: ensemble.values[rows] for ensemble in self.ensembles}
+
+    def unseen_loss(self) -> float:
+        assert self.checked is not None
+        nll = self.family.nll(self.values(self.checked), self.targets.y[self.checked])
+        return self.workers.mean(nll, self.targets.weight[self.checked])
+
+    def step(self, rate_factor: float = 1.0) -> None:
+        first, *others = self.ensembles
+        awake = [first, *(ensemble for ensemble in others if self._is_awake(ensemble))]
+        # Every booster grows in the first round, so that each has a model to merge.
+        growing = awake if self.round else self.ensembles
+        members = [(e, member) for e in self.ensembles for member in e.members]
+        self.lanes.run(
+            [
+                (lane, partial(self._grow, ensemble, member))
+                for lane, (ensemble, member) in enumerate(members)
+                if ensemble in growing
+            ]
+        )
+        for ensemble in growing:
+            if ensemble not in awake:
+                ensemble.advance(0.0)
+        if self.checked is None:
+            step = rate_factor * line_search([self._joint_term()], self.workers)
+            for ensemble in awake:
+                ensemble.advance(step)
+        else:
+            step = rate_factor * line_search([self._term(e) for e in awake], self.workers)
+            first.advance(step)
+            fall = -sum(self._recentre(ensemble) for ensemble in others[:1])
+            self._settled |= fall < SETTLING * rate_factor * first.learning_rate
+            for ensemble in others[1:]:
+                self._recentre(ensemble)
+            for ensemble in awake[1:]:
+                self._advance_if_it_helps(ensemble, step)
+        self.round += 1
+
+    def _is_awake(self, ensemble: Ensemble) -> bool:
+        if self.checked is None:
+            return True
+        waits = ensemble.name in self.family.from_unseen and not self._settled
+        if waits and self.round < min(self.rounds / 3, 10 / ensemble.learning_rate):
+            return False
+        return self.round >= self._rests[ensemble.name].until
+
+    def _grow(self, ensemble: Ensemble, member: Member) -> None:
+        alone = self.family.least_squares and ensemble is self.ensembles[0]
+        others = [] if alone else [e for e in self.ensembles if e is not ensemble]
+        ensemble.grow(member, self.family, {e.name: e.values[member.train] for e in others})
+
+    def _joint_term(self) -> Term:
+        """The plain likelihood, with every parameter moving on the same rows."""
+        rows = self._joint_sample
+        directions = {}
+        for ensemble in self.ensembles:
+            member = ensemble.members[0]
+            if isinstance(member.train, slice):
+                directions[ensemble.name] = ensemble.direction(member.outputs[0][rows])
+            else:
+                directions[ensemble.name] = ensemble.proposal()[rows] / ensemble.learning_rate
+        y, weight = self.targets.y[rows], self.targets.weight[rows] / self._weight_unit
+        return likelihood_term(self.family, self.values(rows), directions, y, weight)
+
+    def _term(self, ensemble: Ensemble) -> Term:
+        """One parameter's loss on the rows that its first booster learns from."""
+        member, is_first = ensemble.members[0], ensemble is self.ensembles[0]
+        if is_first and self.family.least_squares:
+            return self._least_squares_term(ensemble)
+        sample = self._samples[ensemble.name]
+        rows = sample if isinstance(member.train, slice) else member.train[sample]
+        raw = {**self.values(rows), ensemble.name: member.own[sample]}
+        direction = {ensemble.name: ensemble.direction(member.outputs[0][sample])}
+        scale = len(member.y) / max(len(sample), 1) / (self._weight_unit if is_first else 1)
+        weight = member.weight[sample] * scale
+        return likelihood_term(self.family, raw, direction, member.y[sample], weight)
+
+    def _least_squares_term(self, ensemble: Ensemble) -> Term:
+        """Exact over all rows, at one typical variance: precise rows must not stall the mean."""
+        member = ensemble.members[0]
+        rows, check = self._checks[ensemble.name]
+        sample = slice(None, None, len(rows) // 1000 + 1)
+        variance = 1 / self.family.fisher(ensemble.name, self.values(rows[sample]))
+        typical = self.workers.mean(variance, check.weight[sample]) or ensemble.unit**2
+        scale = ensemble.unit**2 / typical / self._weight_unit
+        output, rate = member.outputs[0], ensemble.learning_rate
+        slope = dot(member.gradient, output) / rate
+        curvature = dot(member.hessian * output, output) / rate**2
+        return parabola_term(scale * slope, scale * curvature)
+
+    def _recentre(self, ensemble: Ensemble) -> float:
+        """Solve the intercept again on unseen rows, as the errors shrink. Returns the change."""
+        rows, check = self._checks[ensemble.name]
+        raw, total = self.values(rows), 0.0
+        for _ in range(10):
+            shift = self.family.intercept_step(ensemble.name, raw, check.y, check.weight, self.workers)
+            raw[ensemble.name] += shift
+            total += shift
+            if abs(shift) < 0.02:
+                break
+        ensemble.shift(total)
+        return total
+
+    def _advance_if_it_helps(self, ensemble: Ensemble, step: float) -> None:
+        rows, check = self._checks[ensemble.name]
+        raw = self.values(rows)
+        change = step * ensemble.proposal()[rows]
+        # The intercept is solved already, so only the tree's pattern is on trial.
+        level = self.workers.mean(change, check.weight * self.family.fisher(ensemble.name, raw))
+        moved = {**raw, ensemble.name: raw[ensemble.name] + change - level}
+        gain = self.family.nll(raw, check.y) - self.family.nll(moved, check.y)
+        helped = self.workers.mean(gain, check.weight) > 1e-12
+        self._rests[ensemble.name].record(self.round, helped)
+        ensemble.advance(step if helped else 0.0)
+        if helped:
+            ensemble.shift(-level)

@@ -1,0 +1,113 @@
+"""Watch a fit: score the eval sets, run callbacks, and say when to stop and at which round."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from ..backends import BACKENDS
+from ..backends.config import Config, Stopping
+from ..backends.scores import Forecast, Score, nll
+from ..families import Family
+from ..targets import Targets
+from .loop import Lockstep
+
+State = TypeVar("State")
+# With no estimator, stop when the unseen loss has stood still for this long, over the rate.
+AUTOMATIC_PATIENCE = float(os.environ.get("PAT", 2.0))
+AUTOMATIC_MIN_DELTA = float(os.environ.get("MIND", 1e-3))
+
+
+@dataclass(frozen=True)
+class EvalSet:
+    name: str
+    targets: Targets
+    # It repeats the training rows, so it can be watched but must decide nothing.
+    is_training: bool = False
+
+
+@dataclass
+class Best(Generic[State]):
+    loss: float
+    score: float
+    round: int
+    state: State
+
+
+class Monitor(Generic[State]):
+    def __init__(
+        self, config: Config, family: Family, evals: Sequence[EvalSet], snapshot: Callable[[], State]
+    ) -> None:
+        self._config, self._family, self._evals, self._snapshot = config, family, evals, snapshot
+        self._encoded = [rows.targets.encoded(family).y for rows in evals]
+        self._backend = BACKENDS[config.backend]
+        self.callbacks = self._backend.callbacks(config)
+        self.history: dict[str, dict[str, list[float]]] = {}
+        self._bests: dict[Any, Best[State]] = {}
+        self._stopped_at: Best[State] | None = None
+        if config.stopping is not None and not evals:
+            raise ValueError("Early stopping needs an eval_set. Pass one, or unset early stopping.")
+
+    @property
+    def best(self) -> Best[State] | None:
+        """The round to keep, or None to keep them all."""
+        return self._stopped_at or next(iter(self._bests.values()), None)
+
+    def should_stop(self, loop: Lockstep) -> bool:
+        round_ = loop.round - 1
+        scores = {rows.name: self._score(loop, i) for i, rows in enumerate(self._evals)}
+        for eval_name, listed in scores.items():
+            for name, value, _ in listed:
+                self.history.setdefault(eval_name, {}).setdefault(name, []).append(value)
+        stop = self.callbacks.after(round_, self.history, scores)
+        stopping = self._config.stopping
+        if stopping is not None:
+            watched = list(self._watched(stopping, scores))
+        elif self._config.automatic and loop.checked is not None:
+            patience = round(AUTOMATIC_PATIENCE / self._config.learning_rate)
+            stopping = Stopping(patience, AUTOMATIC_MIN_DELTA)
+            watched = [("unseen", loop.unseen_loss(), False)]
+        else:
+            return stop
+        for key, score, maximize in watched:
+            loss = -score if maximize else score
+            best = self._bests.get(key)
+            if best is None or loss < best.loss - stopping.min_delta or np.isnan(best.loss):
+                self._bests[key] = Best(loss, score, round_, self._snapshot())
+            elif round_ - best.round >= stopping.patience:
+                self._stopped_at = best
+                return True
+        return stop
+
+    def _score(self, loop: Lockstep, position: int) -> list[Score]:
+        """The user's metrics, then whichever of the usual metric and the NLL they lack."""
+        targets = self._evals[position].targets
+        raw = {ensemble.name: ensemble.evals[position] for ensemble in loop.ensembles}
+        with np.errstate(over="ignore"):
+            mean = self._family.distribution(raw).mean()
+            row_nll = self._family.nll(raw, self._encoded[position])
+        forecast = Forecast(targets.y, mean, targets.weight, row_nll, loop.workers, position)
+        chosen = [score for metric in self._config.metrics for score in metric(forecast)]
+        self._chosen_names = list(dict.fromkeys(score[0] for score in chosen)) or ["nll"]
+        usual = self._backend.DEFAULT_METRIC(forecast) + nll(forecast)
+        return list({score[0]: score for score in chosen + usual}.values())
+
+    def _watched(
+        self, stopping: Stopping, scores: dict[str, list[Score]]
+    ) -> Iterator[tuple[Any, float, bool]]:
+        names = self._chosen_names
+        held_out = [rows.name for rows in self._evals if not rows.is_training]
+        if stopping.watch_all:
+            eval_names, names = held_out, names[:1] if stopping.first_metric_only else names
+        else:
+            eval_names = [stopping.eval_name or self._evals[-1].name]
+            names = [stopping.metric or names[-1]]
+        for eval_name in eval_names:
+            by_name = {score[0]: score for score in scores.get(eval_name, [])}
+            for name in names:
+                if name not in by_name:
+                    raise ValueError(f"Early stopping watches {name} on {eval_name}: no such score.")
+                _, value, maximize = by_name[name]
+                yield (eval_name, name), value, maximize or bool(stopping.maximize)
