@@ -38,7 +38,7 @@ KNOWN = {
 
 
 def fit_local(X: Any, y: Any, settings: Settings, arguments: dict[str, Any]) -> Model:
-    arguments = _one_name_each(arguments)
+    arguments = one_name_each(arguments)
     backend, family = BACKENDS[settings.config.backend], settings.family
     earlier = _earlier_model(arguments.get("xgb_model"), settings)
     schema = _schema(X, settings) if earlier is None else earlier.schema
@@ -67,7 +67,9 @@ def fit_local(X: Any, y: Any, settings: Settings, arguments: dict[str, Any]) -> 
         targets,
         place_rows(len(targets), groups, settings.seed),
         evals,
-        lambda config: backend.bin_rows(matrix, targets.weight, eval_matrices, schema, config, ALONE),
+        lambda config: backend.bin_rows(
+            matrix, targets.weight, eval_matrices, schema, config, ALONE
+        ),
         None if earlier is None else Earlier(earlier, matrix, targets.y, eval_matrices),
     )
     model, layout = fit_model(data, replace(settings, cv=cv))
@@ -85,7 +87,7 @@ def read_groups(groups: Any, rows: int) -> Array | None:
     return codes
 
 
-def _one_name_each(arguments: dict[str, Any]) -> dict[str, Any]:
+def one_name_each(arguments: dict[str, Any]) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for name, value in arguments.items():
         if (main := LIGHTGBM_NAMES.get(name, name)) not in KNOWN:
@@ -105,7 +107,11 @@ def _schema(X: Any, settings: Settings) -> Schema:
 def _earlier_model(earlier: Any, settings: Settings) -> Model | None:
     if earlier is None:
         return None
-    model = read_model(earlier)[0] if isinstance(earlier, str | os.PathLike) else getattr(earlier, "model_", None)
+    model = (
+        read_model(earlier)[0]
+        if isinstance(earlier, str | os.PathLike)
+        else getattr(earlier, "model_", None)
+    )
     if not isinstance(model, Model):
         raise TypeError(
             "xgb_model and init_model take a fitted SNGBMRegressor or its file. A plain booster "
@@ -121,20 +127,31 @@ def _earlier_model(earlier: Any, settings: Settings) -> Model | None:
 def _read_evals(
     arguments: dict[str, Any], schema: Schema, settings: Settings, training: Targets
 ) -> tuple[list[Any], list[EvalSet]]:
-    pairs = _eval_pairs(arguments)
+    matrices, evals = [], []
     prefix = BACKENDS[settings.config.backend].EVAL_PREFIX
-    names = as_list(arguments.get("eval_names"))
-    names += [f"{prefix}{i}" for i in range(len(names), len(pairs))]
+    for name, (X, y, *per_row) in eval_sets(arguments, prefix).items():
+        matrices.append(encode(X, schema))
+        targets = read_targets(y, settings.family, matrices[-1].shape[0], *per_row)
+        evals.append(EvalSet(name, targets, np.array_equal(targets.y, training.y)))
+    return matrices, evals
+
+
+def eval_sets(arguments: dict[str, Any], prefix: str) -> dict[str, tuple[Any, ...]]:
+    """By name: X, y, weights, offsets and censoring."""
+    pairs = _eval_pairs(arguments)
+    names = eval_names(as_list(arguments.get("eval_names")), len(pairs), prefix)
     extras = [arguments.get(name, [None] * len(pairs)) for name in PER_EVAL_SET]
     for name, values in zip(PER_EVAL_SET, extras, strict=True):
         if len(values) != len(pairs):
             raise ValueError(f"{name} has {len(values)} entries for {len(pairs)} eval sets.")
-    matrices, evals = [], []
-    for (X, y), name, *extra in zip(pairs, names, *extras, strict=False):
-        matrices.append(encode(X, schema))
-        targets = read_targets(y, settings.family, matrices[-1].shape[0], *extra)
-        evals.append(EvalSet(name, targets, np.array_equal(targets.y, training.y)))
-    return matrices, evals
+    return {name: (*pair, *extra) for name, pair, *extra in zip(names, pairs, *extras, strict=True)}
+
+
+def eval_names(given: Sequence[str], count: int, prefix: str) -> list[str]:
+    names = [*given[:count], *(f"{prefix}{i}" for i in range(len(given), count))]
+    if len(set(names)) < count:
+        raise ValueError(f"The eval sets need distinct names, not {names}.")
+    return names
 
 
 def _eval_pairs(arguments: dict[str, Any]) -> Sequence[Any]:

@@ -44,7 +44,7 @@ def read_schema(X: Any, *, wide_floats: bool, missing: float = np.nan) -> Schema
 
 def categorical_column(name: str, observed: Sequence[Any], dtype: Any = None) -> Column:
     """Code categories in sorted order, so that their order and storage do not shape the model."""
-    by_key = {_key(value): _plain(value) for value in observed}
+    by_key = {category_key(value): _plain(value) for value in observed}
     categories = tuple(by_key[key] for key in sorted(by_key, key=_natural_order))
     if not isinstance(dtype, pd.CategoricalDtype):
         return Column(name, categories, categories)
@@ -75,6 +75,13 @@ def encode(X: Any, schema: Schema, owner: str = "the model") -> Any:
     return _encode_frame(frame, _match(frame, schema) if by_name else frame.columns, schema)
 
 
+def row_count(X: Any) -> int:
+    shape = getattr(X, "shape", None) or np.asarray(X).shape
+    if not shape or shape[0] == 0:
+        raise ValueError(f"X must have at least one row, but has shape {shape}.")
+    return int(shape[0])
+
+
 def take_rows(X: Any, rows: Array) -> Any:
     """The rows at these positions, from any kind of X."""
     frame = _as_frame(X)
@@ -93,9 +100,7 @@ def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
 def _check_matrix(X: Any, dtype: Any) -> Any:
     if np.ma.isMaskedArray(X):
         X = X.astype(float).filled(np.nan)
-    return check_array(
-        X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
-    )
+    return check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X")
 
 
 def _mark_missing(X: Any, marker: float | None) -> Any:
@@ -108,7 +113,9 @@ def _mark_missing(X: Any, marker: float | None) -> Any:
 
 
 def _match(frame: nw.DataFrame[Any], schema: Schema) -> list[Any]:
-    labels = {str(label): label for label in frame.columns}
+    # A lightgbm.Dataset has replaced the spaces in its names.
+    labels = {str(label).replace(" ", "_"): label for label in frame.columns}
+    labels |= {str(label): label for label in frame.columns}
     if absent := [name for name in schema.names if name not in labels]:
         raise ValueError(f"X lacks {len(absent)} column(s) seen in training: {absent}.")
     return [labels[name] for name in schema.names]
@@ -146,6 +153,8 @@ def _encode_frame(frame: nw.DataFrame[Any], labels: list[Any], schema: Schema) -
     for i, (given, column) in enumerate(zip(_columns(frame, labels), schema.columns, strict=True)):
         if column.categories is not None:
             matrix[:, i] = _codes(given, column.categories)
+        elif column.holds_codes and isinstance(given.values.dtype, pd.CategoricalDtype):
+            matrix[:, i] = given.values.cat.codes.where(given.values.notna())
         elif given.is_categorical and given.values.notna().any():
             raise TypeError(f"Column {given.name!r} holds text, but held numbers in training.")
         else:
@@ -157,8 +166,8 @@ def _encode_frame(frame: nw.DataFrame[Any], labels: list[Any], schema: Schema) -
 def _codes(given: _FrameColumn, categories: tuple[Any, ...]) -> Array:
     """Each value's code. A missing value and a category unseen in training are both NaN."""
     positions, distinct = pd.factorize(given.values)
-    known = {_key(value): code for code, value in enumerate(categories)}
-    codes = np.array([known.get(_key(value), np.nan) for value in distinct] + [np.nan])
+    known = {category_key(value): code for code, value in enumerate(categories)}
+    codes = np.array([known.get(category_key(value), np.nan) for value in distinct] + [np.nan])
     was_text = any(isinstance(value, str) for value in categories)
     if was_text and not given.is_categorical and len(distinct) and np.isnan(codes).all():
         raise TypeError(f"Column {given.name!r} holds numbers, but held text in training.")
@@ -171,7 +180,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float) else str(value)
 
 
-def _key(value: Any) -> str:
+def category_key(value: Any) -> str:
     """3, 3.0 and "3" are one category: frames turn one into another as they are joined or read."""
     value = _plain(value)
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -74,6 +74,14 @@ class Model:
             params[name] = raw
         return self.family.distribution(params)
 
+    def contributions(self, name: str, X: Any, offsets: Raw) -> Array:
+        """SHAP values, with the intercept and any offset in the last column."""
+        self.check_offsets(offsets)
+        parameter = self.parameter(name)
+        values = parameter.forest.contributions(X).astype(float) * parameter.line.slope
+        values[:, -1] += parameter.line.intercept + offsets.get(name, 0.0)
+        return values
+
     def export(self, name: str) -> Any:
         parameter = self.parameter(name)
         return parameter.forest.export(parameter.line.slope, parameter.line.intercept, self.schema)

@@ -58,7 +58,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
 def to_bytes(model: Model, arguments: Mapping[str, Any]) -> bytes:
     description = {
         "backend": model.backend,
-        "family": _describe_family(model.family),
+        "family": describe_family(model.family),
         "schema": asdict(model.schema),
         "parameters": {
             name: {**parameter.line._asdict(), "owners": parameter.owners}
@@ -103,7 +103,10 @@ def _unpack(data: bytes, source: str) -> dict[str, bytes]:
         limit = max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * len(data))
         if sum(entry.file_size for entry in entries) > limit:
             raise ValueError(f"it would unpack to more than {limit} bytes")
-        if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
+        if any(
+            entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            for entry in entries
+        ):
             raise ValueError("it uses an unknown compression")
 
         def read(name: str) -> bytes:
@@ -129,7 +132,7 @@ def _unpack(data: bytes, source: str) -> dict[str, bytes]:
 
 def _build(members: dict[str, bytes], source: str) -> tuple[Model, dict[str, Any]]:
     saved = json.loads(members[DESCRIPTION])
-    family = _build_family(saved["family"], source)
+    family = build_family(saved["family"], source)
     forest_class = BACKENDS[saved["backend"]].FOREST
     parameters = {}
     for name in family.parameters:
@@ -155,7 +158,7 @@ def _build(members: dict[str, bytes], source: str) -> tuple[Model, dict[str, Any
     if (estimator := arguments.get("estimator")) is not None:
         arguments["estimator"] = ESTIMATORS[estimator["backend"]](**estimator["params"])
     if isinstance(arguments.get("distribution"), dict):
-        arguments["distribution"] = _build_family(arguments["distribution"], source)
+        arguments["distribution"] = build_family(arguments["distribution"], source)
     return model, arguments
 
 
@@ -165,13 +168,13 @@ def _with_tuples(value: Any) -> Any:
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
-def _describe_family(family: Family) -> dict[str, Any]:
+def describe_family(family: Family) -> dict[str, Any]:
     if FAMILIES.get(family.name) is not type(family):
         raise ValueError(f"{type(family).__name__} needs a `name` of its own to be saved.")
     return {"name": family.name, "fields": asdict(family)}
 
 
-def _build_family(saved: dict[str, Any], source: str) -> Family:
+def build_family(saved: dict[str, Any], source: str = "The model") -> Family:
     if saved["name"] not in FAMILIES:
         raise ModelFileError(
             f"{source} uses the family {saved['name']!r}. Import the module that defines it first."
@@ -185,7 +188,7 @@ def _describe_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
         params = _storable(estimator.get_params())
         described["estimator"] = {"backend": backend_of(estimator).NAME, "params": params}
     if isinstance(described.get("distribution"), Family):
-        described["distribution"] = _describe_family(described["distribution"])
+        described["distribution"] = describe_family(described["distribution"])
     if isinstance(described.get("cv"), list | tuple):
         del described["cv"]
     return _storable(described)

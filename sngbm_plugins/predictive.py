@@ -59,6 +59,15 @@ class Predictive(ABC):
     def pdf(self, y: ArrayLike) -> Array:
         return np.exp(self.logpdf(y))
 
+    def log_likelihood(self, y: ArrayLike, censoring: ArrayLike | None = None) -> Array:
+        """`logpdf`, but the log of `cdf` where `censoring` is -1, and of `sf` where it is 1."""
+        if censoring is None:
+            return self.logpdf(y)
+        side = np.asarray(censoring, dtype=float)
+        with np.errstate(divide="ignore"):
+            beyond = np.log(np.where(side < 0, self.cdf(y), self.sf(y)))
+        return np.where(side == 0, self.logpdf(y), beyond)
+
     def mass(self, y: ArrayLike) -> Array:
         """The probability of exactly y, which is 0 wherever the distribution is continuous."""
         return np.zeros(np.broadcast_shapes(np.shape(y), (len(self),)))

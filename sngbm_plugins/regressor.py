@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import xgboost as xgb
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .arrays import Array
+from .arrays import Array, Raw
 from .backends import backend_of
+from .backends.xgboost.matrices import unpack
 from .families import Family
 from .fit_arguments import fit_local
 from .inputs import encode
@@ -120,15 +122,23 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         """Refit the calibration on newer rows, which the model must not have been trained on."""
         check_calibration(self.calibration)
         model, matrix = self._model, self._encode(X)
-        targets = read_targets(y, model.family, matrix.shape[0], sample_weight, base_margin, censoring)
+        targets = read_targets(
+            y, model.family, matrix.shape[0], sample_weight, base_margin, censoring
+        )
         check_targets(targets, model.family)
         self.model_ = recalibrate(model, matrix, targets, self.calibration or "shape")
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
         """The predictive distribution of each row."""
-        model, matrix = self._model, self._encode(X)
-        return model.distribution(matrix, read_offsets(base_margin, model.family, matrix.shape[0]))
+        return self._model.distribution(*self._inputs(X, base_margin))
+
+    def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, Raw]:
+        if isinstance(X, xgb.DMatrix):
+            X, own_margin = unpack(X, self._model.schema)
+            base_margin = own_margin if base_margin is None else base_margin
+        matrix = self._encode(X)
+        return matrix, read_offsets(base_margin, self._model.family, matrix.shape[0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None) -> float:
         """R^2 of the mean. `metrics.nll_scorer` judges the whole distribution."""

@@ -1,7 +1,8 @@
 """The values that go with each row: target, weight, offsets and censoring."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,26 @@ class Targets:
         counted = self.weight > 0
         y = family.encode(self.y if counted.all() else np.where(counted, self.y, 1.0))
         return replace(self, y=y if self.censoring is None else np.c_[y, self.censoring])
+
+    def prepared(
+        self, family: Family, workers: Collective, robust: bool = True
+    ) -> tuple[Family, "Targets"]:
+        """The family to train with, and the encoded targets that go with it."""
+        encoded = self.encoded(family)
+        family, y = family.prepare(encoded.y, self.weight, self.offsets, workers, robust)
+        return family, replace(encoded, y=y)
+
+
+def with_censoring(
+    family: Family, data_sets: Sequence[Targets], workers: Collective
+) -> tuple[Family, list[Targets]]:
+    """If any row is censored, the censored family, and flags on every data set. Else neither."""
+    flags = [np.zeros(len(t)) if t.censoring is None else t.censoring for t in data_sets]
+    if not any(workers.count(side != 0) for side in flags):
+        return family, [replace(targets, censoring=None) for targets in data_sets]
+    return family.censored(), [
+        replace(t, censoring=s) for t, s in zip(data_sets, flags, strict=True)
+    ]
 
 
 def as_vector(values: Any, name: str, rows: int | None = None) -> Array:
@@ -83,19 +104,26 @@ def read_targets(
     )
 
 
+def _refuse(workers: Collective, mask: Array, problem: str) -> None:
+    """The count is global, so every worker fails with the same message."""
+    if count := workers.count(mask):
+        raise ValueError(problem.format(f"{count} row{'s' * (count > 1)}"))
+
+
+def check_weights(weight: Array, workers: Collective = ALONE) -> None:
+    _refuse(workers, ~np.isfinite(weight), "sample_weight is NaN or infinite in {}.")
+    _refuse(workers, weight < 0, "sample_weight is negative in {}.")
+    if workers.count(weight > 0) == 0:
+        rows = int(workers.sum(len(weight)))
+        raise ValueError(
+            f"There is nothing to learn from: the weights of all {rows} rows are zero."
+        )
+
+
 def check_targets(targets: Targets, family: Family, workers: Collective = ALONE) -> None:
-    """Refuse bad values. The counts are global, so every worker fails with the same message."""
-
-    def refuse(mask: Array, problem: str) -> None:
-        if count := workers.count(mask):
-            raise ValueError(problem.format(f"{count} row{'s' * (count > 1)}"))
-
-    y, weight = targets.y, targets.weight
-    refuse(~np.isfinite(weight), "sample_weight is NaN or infinite in {}.")
-    refuse(weight < 0, "sample_weight is negative in {}.")
-    counted = weight > 0
-    if workers.count(counted) == 0:
-        raise ValueError(f"All sample weights are zero, in {int(workers.sum(len(y)))} rows.")
+    """Refuse bad values. A row of weight 0 may have any target."""
+    check_weights(targets.weight, workers)
+    refuse, y, counted = partial(_refuse, workers), targets.y, targets.weight > 0
     refuse(counted & ~np.isfinite(y), "The target y (the label) is NaN or infinite in {}.")
     for name, offset in targets.offsets.items():
         refuse(~np.isfinite(offset), f"base_margin for {name} is NaN or infinite in {{}}.")

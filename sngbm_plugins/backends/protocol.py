@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
 from ..arrays import Array, Rows
@@ -75,6 +77,17 @@ class Binned(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(frozen=True)
+class Opened:
+    """Native matrices ready for training, with each one's labels, weights and margins."""
+
+    schema: Schema
+    labels: list[tuple[Array, Array | None, Array | None]]
+    binned: Binned
+    # The matrices as a custom metric should get them.
+    matrices: Sequence[Any]
+
+
 class Callbacks(Protocol):
     """The user's native callbacks, run once a round for all boosters together."""
 
@@ -102,6 +115,14 @@ class Backend(Protocol):
     def read_estimator(self, estimator: Any, fit_args: dict[str, Any]) -> Config: ...
 
     def read_params(self, params: Mapping[str, Any], rounds: int = ...) -> Config: ...
+
+    def make_estimator(self, config: Config) -> Any:
+        """An unfitted scikit-learn estimator with this config."""
+
+    def open_matrices(
+        self, matrices: Sequence[Any], config: Config
+    ) -> AbstractContextManager[Opened]:
+        """Use the caller's native matrices, the training one first, and leave them as they were."""
 
     def main_names(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters with their aliases resolved."""

@@ -10,11 +10,14 @@ from scipy import optimize
 from ..arrays import Array, Raw, dot, take
 from ..collective import Collective
 from ..predictive import Predictive
+from .outliers import tame_wild_targets
 
 FAMILIES: dict[str, type["Family"]] = {}
 # One row's natural gradient is capped here, or a few outliers would decide whole leaves.
 GRADIENT_LIMIT = 12.0
 MAX_SLOPE = 4.0
+# An intercept stops short of where all rows together say less about it than this.
+MIN_INFORMATION = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,9 @@ class Line(NamedTuple):
 
     intercept: float = 0.0
     slope: float = 1.0
+
+    def shifted(self, amount: float) -> "Line":
+        return Line(self.intercept + float(amount), self.slope)
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,10 @@ class Family(ABC):
         """The variant whose targets are (value, censoring) pairs."""
         raise ValueError(f"censoring needs the normal or lognormal family, not {self.name}.")
 
+    def predicting(self) -> "Family":
+        """The family that the finished model keeps."""
+        return self
+
     def link(self, base_score: float) -> float:
         """The first parameter's raw value for a config's `base_score`."""
         return base_score
@@ -108,7 +118,9 @@ class Family(ABC):
         self, y: Array, weight: Array, offsets: Raw, workers: Collective, robust: bool
     ) -> tuple["Family", Array]:
         """The family to train with and its targets. `robust` permits guards against outliers."""
-        return self, y
+        # With an exposure, a far larger target may be just what is expected.
+        wild_stands_out = robust and self.parameters[0] not in offsets
+        return self, tame_wild_targets(y, weight, workers) if wild_stands_out else y
 
     def guess(self, y: Array, weight: Array, workers: Collective) -> dict[str, float]:
         """Where the search for the start values begins."""
@@ -140,11 +152,23 @@ class Family(ABC):
         self, name: str, raw: Raw, y: Array, weight: Array, workers: Collective
     ) -> float:
         """One step of Fisher scoring on a constant added to this parameter."""
-        slope, curvature = workers.sum(
-            [dot(weight, self.gradient(name, raw, y)), (weight * self.fisher(name, raw)).sum()]
+        slope, curvature, mass, rows = workers.sum(
+            [
+                dot(weight, self.gradient(name, raw, y)),
+                (weight * self.fisher(name, raw)).sum(),
+                weight.sum(),
+                np.count_nonzero(weight),
+            ]
         )
-        limit = self.unit_of(name)
-        return float(np.clip(-slope / curvature, -limit, limit)) if curvature > 0 else 0.0
+        if not curvature > 0:
+            return 0.0
+        unit = self.unit_of(name)
+        step = float(np.clip(-slope / curvature, -unit, unit))
+        if curvature * unit**2 * rows < MIN_INFORMATION * mass:
+            # With no zeros or no excess variance, say, the best intercept lies at infinity.
+            after = workers.sum((weight * self.fisher(name, {**raw, name: raw[name] + step})).sum())
+            return step if after >= curvature else 0.0
+        return step
 
     def tree_targets(self, name: str, raw: Raw, y: Array) -> tuple[Array, Array | None]:
         """The gradient and hessian (None for 1) that a tree fits, before sample weights.

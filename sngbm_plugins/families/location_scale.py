@@ -1,7 +1,7 @@
 """What the families of the form y = mu + exp(psi) * error have in common."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from scipy import stats
 from ..arrays import Array, Raw, dot
 from ..collective import Collective
 from ..predictive import Predictive
-from .base import Family, Unseen
+from .base import Family, Line, Unseen
 from .outliers import tame_wild_targets
 from .shape_fit import effective_rows
 from .warped_normal import WarpedNormal
@@ -76,6 +76,11 @@ class LocationScale(Family):
     def guess(self, y: Array, weight: Array, workers: Collective) -> dict[str, float]:
         return {"mu": workers.mean(y, weight), "psi": float(np.log(self.unit))}
 
+    def calibrate(self, unseen: Unseen, shape: bool) -> tuple[Self, dict[str, Line]]:
+        _, lines = super().calibrate(unseen, shape)
+        raw = self.calibrated(unseen, lines)
+        return self, for_the_average(lines, unseen, raw, unseen.y - raw["mu"])
+
     def squared_error(self, raw: Raw, y: Array) -> Array:
         """z^2, with a floor under the error so that an exact fit cannot drive sigma to 0."""
         error = raw["mu"] - y
@@ -85,7 +90,17 @@ class LocationScale(Family):
         return error
 
 
-def averaging_gain(unseen: Unseen, first: Array, error: Array, sigma: Array) -> float:
+def for_the_average(
+    lines: dict[str, Line], unseen: Unseen, raw: Raw, error: Array
+) -> dict[str, Line]:
+    """Move psi from one fold's errors on these rows to the whole model's errors on new rows."""
+    gain = _averaging_gain(unseen, raw["mu"], error, np.exp(raw["psi"]))
+    weight = unseen.weight[np.isfinite(error)]
+    level = np.log(gain * _small_sample_margin(weight if len(weight) else unseen.weight))
+    return {**lines, "psi": lines["psi"].shifted(level)}
+
+
+def _averaging_gain(unseen: Unseen, first: Array, error: Array, sigma: Array) -> float:
     """The error of the folds' average, as a share of one fold's error.
 
     With s^2 the variance between K folds, averaging removes s^2 (K - 1) / K from the squared
@@ -106,6 +121,6 @@ def averaging_gain(unseen: Unseen, first: Array, error: Array, sigma: Array) -> 
     return float(np.sqrt(1 - min(between, 0.5) * (1 - 1 / unseen.folds)))
 
 
-def small_sample_margin(weight: Array) -> float:
+def _small_sample_margin(weight: Array) -> float:
     """How much wider a 90% interval must be because its scale rests on few rows."""
     return float(stats.t.ppf(0.95, max(effective_rows(weight) - 1, 1)) / stats.norm.ppf(0.95))

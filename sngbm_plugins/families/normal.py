@@ -9,7 +9,8 @@ import numpy as np
 from ..arrays import Array, Raw, dot, take
 from ..collective import Collective
 from .base import Family, Line, Unseen
-from .location_scale import MIN_SIGMA, LocationScale, averaging_gain, small_sample_margin
+from .censored import Censored
+from .location_scale import MIN_SIGMA, LocationScale, for_the_average
 from .outliers import winsorise
 from .shape_fit import fit_shape
 from .warped_normal import LOG_SQRT_2PI, WarpedNormal
@@ -38,10 +39,15 @@ class Normal(LocationScale):
     def error_shape(self) -> WarpedNormal:
         return WarpedNormal(self.knots, self.values)
 
+    def censored(self) -> Family:
+        return Censored(type(self)())
+
     def prepare(
         self, y: Array, weight: Array, offsets: Raw, workers: Collective, robust: bool
     ) -> tuple[Family, Array]:
-        return LocationScale.prepare(replace(self, robust=robust), y, weight, offsets, workers, robust)
+        return LocationScale.prepare(
+            replace(self, robust=robust), y, weight, offsets, workers, robust
+        )
 
     def start(self, y: Array, weight: Array, offsets: Raw, workers: Collective) -> dict[str, float]:
         free = y - offsets.get("mu", 0.0)
@@ -83,7 +89,7 @@ class Normal(LocationScale):
         """Refit psi's line with the robust loss, then its level and the shape from the errors."""
         _, lines = Family.calibrate(replace(self, robust=True), unseen, shape)
         raw = self.calibrated(unseen, lines)
-        gain = averaging_gain(unseen, raw["mu"], unseen.y - raw["mu"], np.exp(raw["psi"]))
+        lines = for_the_average(lines, unseen, raw, unseen.y - raw["mu"])
         rows = self.informative("psi", unseen.y)
         if not rows.any():
             return self, lines
@@ -93,7 +99,6 @@ class Normal(LocationScale):
         fitted = WarpedNormal()
         if shape:
             fitted = fit_shape(z / scale, weight, self.max_tail_slope(scale * np.exp(raw["psi"])))
-        level = np.log(scale * fitted.std() * gain * small_sample_margin(weight))
-        lines["psi"] = Line(lines["psi"].intercept + float(level), lines["psi"].slope)
-        values = fitted.values / fitted.std()
-        return replace(self, knots=tuple(fitted.knots.tolist()), values=tuple(values.tolist())), lines
+        lines["psi"] = lines["psi"].shifted(np.log(scale * fitted.std()))
+        knots, values = tuple(fitted.knots.tolist()), tuple((fitted.values / fitted.std()).tolist())
+        return replace(self, knots=knots, values=values, robust=False), lines

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ..arrays import Array, Raw
 from ..collective import ALONE, Collective
 from ..families import Family, Line, Unseen
 from ..model import Model
-from ..targets import Targets
+from ..targets import Targets, with_censoring
 from .loop import Lockstep
 from .monitor import EvalSet
 
@@ -49,7 +49,7 @@ class Calibrator:
             )
             return
         self._eval = held_out[-1]
-        self._family, self._targets = _prepare(family, evals[self._eval].targets, loop.workers)
+        self._family, self._targets = evals[self._eval].targets.prepared(family, loop.workers)
         self._rows = loop.workers.sample(self._targets.weight > 0, CALIBRATION_ROWS)
 
     def snapshot(self) -> Snapshot:
@@ -73,7 +73,9 @@ class Calibrator:
         unseen = _gather(model, self._targets.take(self._rows), state.values, workers)
         if state.second_opinion is not None:
             folds = len(self._loop.ensembles[0].members)
-            unseen = replace(unseen, second_opinion=workers.gather(state.second_opinion), folds=folds)
+            unseen = replace(
+                unseen, second_opinion=workers.gather(state.second_opinion), folds=folds
+            )
         return _calibrated(model, self._family, unseen, self._mode)
 
 
@@ -81,8 +83,8 @@ def recalibrate(model: Model, X: Array, targets: Targets, mode: str) -> Model:
     """Calibrate a finished model afresh on other rows."""
     model.check_offsets(targets.offsets)
     rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
-    family = model.family if targets.censoring is None else model.family.censored()
-    family, targets = _prepare(family, targets.take(rows), ALONE)
+    family, (targets,) = with_censoring(model.family, [targets.take(rows)], ALONE)
+    family, targets = targets.prepared(family, ALONE)
     # An earlier slope may have been 0, so start again from the trees as they were grown.
     as_grown = {n: Line(model.parameters[n].line.intercept) for n in family.parameters[1:]}
     model = model.recalibrated(model.family, as_grown)
@@ -90,16 +92,12 @@ def recalibrate(model: Model, X: Array, targets: Targets, mode: str) -> Model:
     return _calibrated(model, family, _gather(model, targets, values, ALONE), mode)
 
 
-def _prepare(family: Family, targets: Targets, workers: Collective) -> tuple[Family, Targets]:
-    targets = targets.encoded(family)
-    family, y = family.prepare(targets.y, targets.weight, targets.offsets, workers, robust=True)
-    return family, replace(targets, y=y)
-
-
 def _gather(model: Model, targets: Targets, values: Raw, workers: Collective) -> Unseen:
     trees, offsets = {}, {}
     for name, raw in values.items():
-        fixed = model.parameters[name].line.intercept + targets.offsets.get(name, np.zeros(len(raw)))
+        fixed = model.parameters[name].line.intercept + targets.offsets.get(
+            name, np.zeros(len(raw))
+        )
         trees[name], offsets[name] = workers.gather(raw - fixed), workers.gather(fixed)
     return Unseen(workers.gather(targets.y), workers.gather(targets.weight), trees, offsets)
 
@@ -110,6 +108,4 @@ def _calibrated(model: Model, family: Family, unseen: Unseen, mode: str) -> Mode
     for name, change in changes.items():
         line = model.parameters[name].line
         lines[name] = Line(line.intercept + change.intercept, line.slope * change.slope)
-    # The family that trained may be the censored variant of the model's.
-    learnt = {field.name: getattr(fitted, field.name) for field in fields(model.family)}
-    return model.recalibrated(replace(model.family, **learnt), lines)
+    return model.recalibrated(fitted.predicting(), lines)

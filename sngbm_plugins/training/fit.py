@@ -17,7 +17,7 @@ from ..collective import ALONE, Collective
 from ..families import Family, Line
 from ..model import SHARED, Model, Parameter
 from ..schema import Schema
-from ..targets import Targets, check_targets
+from ..targets import Targets, check_targets, with_censoring
 from .assembly import Assembly
 from .calibration import CALIBRATION_ROWS, Calibrator, Snapshot
 from .lanes import Lanes
@@ -25,7 +25,7 @@ from .loop import Lockstep
 from .monitor import EvalSet, Monitor
 from .resume import Earlier
 from .settings import Settings, sized_config
-from .splits import Layout, plan
+from .splits import Layout, is_off, plan
 
 # With more cells than this for each core, a booster makes good use of the cores by itself.
 LANE_CELLS = float(os.environ.get("LC", 1_000_000))
@@ -45,16 +45,19 @@ class TrainingData:
 def fit_model(
     data: TrainingData, settings: Settings, workers: Collective = ALONE
 ) -> tuple[Model, Layout]:
-    family = settings.family if data.targets.censoring is None else settings.family.censored()
-    _check(data, family, workers)
-    targets, used = data.targets.encoded(family), data.targets.weight > 0
+    _check(data, settings.family, workers)
+    given = [data.targets, *(eval_set.targets for eval_set in data.evals)]
+    family, (targets, *held) = with_censoring(settings.family, given, workers)
+    evals = [replace(eval_set, targets=t) for eval_set, t in zip(data.evals, held, strict=True)]
+    robust = not is_off(settings.cv)
+    scoring_family = targets.prepared(family, workers, robust=False)[0] if evals else family
+    training_family, targets = targets.prepared(family, workers, robust)
+    used = targets.weight > 0
     rows = workers.count(used & family.informative(family.parameters[0], targets.y))
+    if rows == 0:
+        raise ValueError(f"No row says anything about {family.parameters[0]}: all targets are 0.")
     layout = plan(settings.cv, data.place, used, rows, workers)
     config = sized_config(settings.config, rows, layout.has_unseen, bool(data.evals))
-    training_family, y = family.prepare(
-        targets.y, targets.weight, targets.offsets, workers, robust=layout.has_unseen
-    )
-    targets = replace(targets, y=y)
     head_starts = {} if data.earlier is None else data.earlier.head_starts(family, layout)
     with closing(data.bin(config)) as binned:
         lane_count = _lane_count(binned, config, layout, rows * len(data.schema.columns), workers)
@@ -65,17 +68,18 @@ def fit_model(
             family=training_family,
             layout=layout,
             targets=targets,
-            evals=[eval_set.targets for eval_set in data.evals],
+            evals=held,
             workers=workers,
             seed=settings.seed,
             threads=thread_count(config.threads) // lane_count,
         ).ensembles(head_starts)
         checked = workers.sample(layout.checked, CALIBRATION_ROWS) if layout.has_unseen else None
         with closing(Lanes(lane_count)) as lanes:
-            loop = Lockstep(training_family, ensembles, targets, checked, config.rounds, lanes, workers)
-            calibrator = Calibrator(loop, data.evals, family, settings.calibration)
-            scoring = replace(family, unit=training_family.unit)
-            monitor = Monitor(config, scoring, data.evals, calibrator.snapshot)
+            loop = Lockstep(
+                training_family, ensembles, targets, checked, config.rounds, lanes, workers
+            )
+            calibrator = Calibrator(loop, evals, family, settings.calibration)
+            monitor = Monitor(config, scoring_family, evals, calibrator.snapshot)
             _run(loop, monitor, config, settings.verbose)
         best = monitor.best
         state = calibrator.snapshot() if best is None else best.state

@@ -4,8 +4,6 @@ import os
 from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
-
 from ..arrays import Array, Rows, dot
 from ..collective import Collective
 from ..families import Family
@@ -161,7 +159,9 @@ class Lockstep:
         rows, check = self._checks[ensemble.name]
         raw, total = self.values(rows), 0.0
         for _ in range(10):
-            shift = self.family.intercept_step(ensemble.name, raw, check.y, check.weight, self.workers)
+            shift = self.family.intercept_step(
+                ensemble.name, raw, check.y, check.weight, self.workers
+            )
             raw[ensemble.name] += shift
             total += shift
             if abs(shift) < 0.02:

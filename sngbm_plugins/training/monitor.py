@@ -38,7 +38,11 @@ class Best(Generic[State]):
 
 class Monitor(Generic[State]):
     def __init__(
-        self, config: Config, family: Family, evals: Sequence[EvalSet], snapshot: Callable[[], State]
+        self,
+        config: Config,
+        family: Family,
+        evals: Sequence[EvalSet],
+        snapshot: Callable[[], State],
     ) -> None:
         self._config, self._family, self._evals, self._snapshot = config, family, evals, snapshot
         self._encoded = [rows.targets.encoded(family).y for rows in evals]
@@ -108,6 +112,8 @@ class Monitor(Generic[State]):
             by_name = {score[0]: score for score in scores.get(eval_name, [])}
             for name in names:
                 if name not in by_name:
-                    raise ValueError(f"Early stopping watches {name} on {eval_name}: no such score.")
+                    raise ValueError(
+                        f"Early stopping watches {name} on {eval_name}: no such score."
+                    )
                 _, value, maximize = by_name[name]
                 yield (eval_name, name), value, maximize or bool(stopping.maximize)

@@ -33,7 +33,11 @@ def provenance(X: Any, y: Array, layout: Layout, earlier: Model | None) -> Prove
 
 
 def _row_hashes(X: Any, y: Array, rows: Rows) -> Array:
-    features = X[:, :HASHED_COLUMNS][rows] if not sparse.issparse(X) else X[rows][:, :HASHED_COLUMNS].toarray()
+    features = (
+        X[:, :HASHED_COLUMNS][rows]
+        if not sparse.issparse(X)
+        else X[rows][:, :HASHED_COLUMNS].toarray()
+    )
     table = pd.DataFrame(np.c_[features.astype(np.float32), y[rows]])
     return pd.util.hash_pandas_object(table, index=False).to_numpy()
 
@@ -55,13 +59,17 @@ class Earlier:
         self.same_folds = known is not None and known.digest == now.digest
         if layout.has_unseen and not self.same_folds:
             self._refuse_seen_rows()
-        return {n: self._head_start(n, len(splits_of(n, family, layout))) for n in family.parameters}
+        return {
+            n: self._head_start(n, len(splits_of(n, family, layout))) for n in family.parameters
+        }
 
     def part(self, name: str, unit: float) -> tuple[tuple[Any, Array], list[int]]:
         """The earlier trees with their factors in the new model, and their owners."""
         parameter = self.model.parameters[name]
         factors = np.full(len(parameter.owners), parameter.line.slope / unit)
-        owners = [k if self.same_folds else SHARED for k in parameter.owners if parameter.line.slope]
+        owners = [
+            k if self.same_folds else SHARED for k in parameter.owners if parameter.line.slope
+        ]
         return (parameter.forest.booster, factors), owners
 
     def _head_start(self, name: str, folds: int) -> HeadStart:

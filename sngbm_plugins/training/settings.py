@@ -1,7 +1,8 @@
 """Everything that a fit is told, apart from its data."""
 
 import copy
-import json, os
+import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -94,9 +95,14 @@ def _read_overrides(
         params = backend.main_names(params)
         backend.RULES.check(params)
         own = backend.RULES.select(params, Reach.TREES, Reach.FIRST, Reach.ALL)
-        if shared := sorted(params.keys() - own.keys() | params.keys() & {"device", "tree_learner"}):
+        if shared := sorted(
+            params.keys() - own.keys() | params.keys() & {"device", "tree_learner"}
+        ):
             raise ValueError(f"{shared} cannot differ between boosters. Set it on the estimator.")
-        if str(own.get("boosting", "gbdt")) not in ("gbdt", "goss") or own.get("learning_rate", 1) <= 0:
+        if (
+            str(own.get("boosting", "gbdt")) not in ("gbdt", "goss")
+            or own.get("learning_rate", 1) <= 0
+        ):
             raise ValueError(f"booster_params for {name} must add a tree each round: {own}.")
         overrides[name] = own
     return overrides

@@ -83,7 +83,9 @@ def read_pairs(cv: Any, X: Any, y: Array, groups: Array | None) -> Pairs:
     if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in masks):
         problem = "cv puts rows of one group on both sides of a split"
         if len(masks) > 1 or hasattr(cv, "split"):
-            raise ValueError(f"{problem}. Use a splitter for groups, such as GroupKFold, or a number.")
+            raise ValueError(
+                f"{problem}. Use a splitter for groups, such as GroupKFold, or a number."
+            )
         warnings.warn(f"{problem}, so intervals hold for known groups only.", stacklevel=2)
     return Pairs(masks)
 

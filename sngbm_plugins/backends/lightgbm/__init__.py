@@ -4,6 +4,7 @@ from .callbacks import LightGBMCallbacks as callbacks
 from .config import (
     DEFAULT_METRIC,
     main_names,
+    make_estimator,
     modest_trees,
     native_params,
     read_estimator,
@@ -11,6 +12,7 @@ from .config import (
 )
 from .forest import LightGBMForest
 from .growing import bin_rows
+from .matrices import open_matrices
 from .parameters import RULES
 
 NAME = "lightgbm"
@@ -24,8 +26,10 @@ __all__ = [
     "bin_rows",
     "callbacks",
     "main_names",
+    "make_estimator",
     "modest_trees",
     "native_params",
+    "open_matrices",
     "read_estimator",
     "read_params",
 ]

@@ -111,7 +111,9 @@ def with_callbacks(config: Config, callbacks: Any) -> Config:
         elif callback.stopping_rounds > 0:
             # The loop stops by itself, as it must keep the best round's state for calibration.
             if len(deltas := set(as_list(callback.min_delta))) > 1:
-                raise ValueError("early_stopping takes one min_delta here, not one for each metric.")
+                raise ValueError(
+                    "early_stopping takes one min_delta here, not one for each metric."
+                )
             stopping = Stopping(
                 callback.stopping_rounds,
                 min_delta=max(deltas, default=0.0),
@@ -141,6 +143,13 @@ def _metrics(metrics: Any) -> tuple[Metric, ...]:
         for metric in listed
         if callable(metric) or metric.strip().lower() not in NO_METRIC
     )
+
+
+def make_estimator(config: Config) -> lgb.LGBMRegressor:
+    """Under the constructor's names, whose defaults would otherwise win over some aliases."""
+    own_name = {ALIASES.get(name, name): name for name in _DEFAULTS}
+    params = {**config.params, "num_iterations": config.rounds}
+    return lgb.LGBMRegressor(**{own_name.get(name, name): value for name, value in params.items()})
 
 
 def modest_trees(depth: int, leaf_rows: int, sample: float) -> dict[str, Any]:

@@ -55,7 +55,9 @@ class LightGBMForest(Forest):
         trees = [_rescale(tree, slope, gain=slope**2) for tree in trees if slope] or [_empty_tree()]
         _rescale(trees[-1], 1.0, shift=intercept)
         names = ["_".join(name.split(" ")) for name in schema.names]
-        accepted = all(name and name.isprintable() and not set('",:[]{}') & set(name) for name in names)
+        accepted = all(
+            name and name.isprintable() and not set('",:[]{}') & set(name) for name in names
+        )
         if schema.named and accepted and len(set(names)) == len(names):
             header["feature_names"] = " ".join(names)
         categories = [c.categories for c in schema.columns if c.categories is not None]

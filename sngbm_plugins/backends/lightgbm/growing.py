@@ -79,7 +79,8 @@ class Subsets:
     def _subset(self, rows: Rows) -> lgb.Dataset:
         if id(rows) not in self._built:
             positions = np.arange(self._whole.num_data())[rows].tolist()
-            subset = self._whole.subset(positions, dict(self._whole.params)).construct()
+            params = {**self._whole.params, "feature_pre_filter": False}
+            subset = self._whole.subset(positions, params).construct()
             # As a list, they would take more memory than the rows do.
             subset.used_indices = []
             self._built[id(rows)] = rows, subset
@@ -129,7 +130,9 @@ def bin_rows(
     if workers.size > 1:
         # On its network, LightGBM takes each feature's bins from one worker's rows alone.
         params["pre_partition"] = True
-        size = min(int(params.get("bin_construct_sample_cnt", 200_000)), EDGE_SAMPLE_CELLS // X.shape[1])
+        size = min(
+            int(params.get("bin_construct_sample_cnt", 200_000)), EDGE_SAMPLE_CELLS // X.shape[1]
+        )
         edges = dataset(workers.gather(X[workers.sample(weight > 0, size)]), None)
         network = Network(config, workers)
     whole = dataset(X, edges)

@@ -5,6 +5,7 @@ from .config import (
     DEFAULT_METRIC,
     RULES,
     main_names,
+    make_estimator,
     modest_trees,
     native_params,
     read_estimator,
@@ -12,6 +13,7 @@ from .config import (
 )
 from .forest import XGBoostForest
 from .growing import bin_rows
+from .matrices import open_matrices
 
 NAME = "xgboost"
 FOREST = XGBoostForest
@@ -24,8 +26,10 @@ __all__ = [
     "bin_rows",
     "callbacks",
     "main_names",
+    "make_estimator",
     "modest_trees",
     "native_params",
+    "open_matrices",
     "read_estimator",
     "read_params",
 ]

@@ -160,6 +160,11 @@ def _with_callback(config: Config, callback: Any) -> Config:
     return replace(config, stopping=stopping)
 
 
+def make_estimator(config: Config) -> xgb.XGBRegressor:
+    params = {**config.params, "n_estimators": config.rounds, "missing": config.missing}
+    return xgb.XGBRegressor(**params)
+
+
 def modest_trees(depth: int, leaf_rows: int, sample: float) -> dict[str, Any]:
     return {
         "max_depth": depth,

@@ -50,11 +50,15 @@ class XGBoostForest(Forest):
         names = self.booster.feature_names or [f"f{i}" for i in range(self.booster.num_features())]
         splits = self.booster.get_score(importance_type="weight")
         gains = self.booster.get_score(importance_type="total_gain")
-        return np.array([splits.get(n, 0.0) for n in names]), np.array([gains.get(n, 0.0) for n in names])
+        return np.array([splits.get(n, 0.0) for n in names]), np.array(
+            [gains.get(n, 0.0) for n in names]
+        )
 
     def export(self, slope: float, intercept: float, schema: Schema) -> xgb.Booster:
         document = json.loads(self.to_bytes())
-        trees = [_rescale(tree, slope, gain=slope**2) for tree in _model(document)["trees"] if slope]
+        trees = [
+            _rescale(tree, slope, gain=slope**2) for tree in _model(document)["trees"] if slope
+        ]
         trees = trees or [_empty_tree(document)]
         # In the last tree, not in base_score: a base_margin would replace that, and a large
         # intercept added first would round away every leaf after it in float32.

@@ -138,7 +138,9 @@ def bin_rows(
         info["feature_types"] = ["c" if c.is_categorical else "q" for c in schema.columns]
     weighted = workers.count(weight != 1) > 0
     total_rows = int(workers.sum(X.shape[0]))
-    sampled = total_rows > max(SAMPLED_EDGES_ROWS, ROWS_PER_BIN * max_bin) and not sparse.issparse(X)
+    sampled = total_rows > max(SAMPLED_EDGES_ROWS, ROWS_PER_BIN * max_bin) and not sparse.issparse(
+        X
+    )
     edge_rows = _edge_sample(X, weight, ROWS_PER_BIN * max_bin, workers) if sampled else (X, weight)
 
     def with_feature_weights(matrix: xgb.DMatrix) -> xgb.DMatrix:

@@ -1,0 +1,124 @@
+"""The Dask estimator: SNGBMRegressor for Dask arrays and frames."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, default_client
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..backends import BACKENDS
+from ..families import Family
+from ..fit_arguments import PER_EVAL_SET, eval_sets, one_name_each
+from ..model_file import from_bytes
+from ..prediction import as_levels
+from ..regressor import SNGBMRegressor, from_model
+from ..worker import Job
+from .launch import launch
+from .parts import blocks, read_schema, to_parts
+
+
+class DaskSNGBMRegressor(SNGBMRegressor):
+    """SNGBMRegressor's arguments, and `client`. It trains on every worker that gets a partition.
+
+    `predict`, `predict_interval` and `predict_quantiles` give lazy Dask arrays for Dask input.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        distribution: str | Family = "normal",
+        booster_params: Mapping[str, Mapping[str, Any]] | None = None,
+        cv: Any = "auto",
+        calibration: str | None = "shape",
+        random_state: Any = None,
+        verbose: str | bool = "auto",
+        client: Client | None = None,
+    ) -> None:
+        super().__init__(
+            estimator,
+            distribution=distribution,
+            booster_params=booster_params,
+            cv=cv,
+            calibration=calibration,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.client = client
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_args: Any) -> Self:
+        """As SNGBMRegressor.fit, with every per-row argument partitioned like X."""
+        settings = self._settings(fit_args)
+        arguments = one_name_each({**fit_args, "sample_weight": sample_weight})
+        if refused := arguments.keys() & {"xgb_model", "feature_name"}:
+            raise ValueError(f"{sorted(refused)} need SNGBMRegressor.fit, on one machine.")
+        client = self.client or default_client()
+        per_row = [arguments.get(n.removesuffix("_eval_set")) for n in PER_EVAL_SET]
+        train = client.compute(to_parts(X, y, *per_row, arguments.get("groups")))
+        named = eval_sets(arguments, BACKENDS[settings.config.backend].EVAL_PREFIX)
+        evals = [client.compute(to_parts(*collections)) for collections in named.values()]
+        schema = read_schema(client, train, settings.config)
+        local_arguments = {"estimator": self.estimator, **self._arguments()}
+        workers = min(len(train), len(client.nthreads()))
+        outcome = launch(
+            client, Job(schema, settings, local_arguments, list(named), workers), train, evals
+        )
+        outcome.announce()
+        self.model_ = from_bytes(outcome.model)[0]
+        return self
+
+    def to_local(self) -> SNGBMRegressor:
+        """The same model as a fitted SNGBMRegressor, which needs no Dask."""
+        return from_model(self._model, {"estimator": self.estimator, **self._arguments()})
+
+    def predict(self, X: Any, return_std: bool = False, *, base_margin: Any = None) -> Any:
+        if not return_std:
+            return self._by_block(SNGBMRegressor.predict, X, base_margin, ())
+        return tuple(self._by_block(_mean_and_std, X, base_margin, (2,)).T[i] for i in (0, 1))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Any:
+        method = partial(SNGBMRegressor.predict_interval, coverage=coverage)
+        return self._by_block(method, X, base_margin, (2,))
+
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike, *, base_margin: Any = None) -> Any:
+        method = partial(SNGBMRegressor.predict_quantiles, quantiles=quantiles)
+        return self._by_block(method, X, base_margin, as_levels(quantiles).shape)
+
+    def _encode(self, X: Any) -> Any:
+        """`predict_dist` and `calibrate` work in memory, so they gather Dask input."""
+        return super()._encode(X.compute() if dask.is_dask_collection(X) else X)
+
+    def _by_block(
+        self, method: Callable[..., Any], X: Any, base_margin: Any, tail: tuple[int, ...]
+    ) -> Any:
+        if not dask.is_dask_collection(X):
+            return method(self.to_local(), X, base_margin=base_margin)
+        local, features = dask.delayed(self.to_local()), blocks(X)
+        sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(features)
+        margins = blocks(base_margin, len(features))
+        results = [
+            da.from_delayed(
+                dask.delayed(_on_block)(method, local, block, margin, tail), (size, *tail), float
+            )
+            for block, margin, size in zip(features, margins, sizes, strict=True)
+        ]
+        return da.concatenate(results, allow_unknown_chunksizes=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A client is a live connection, and cannot be pickled.
+        return {**super().__getstate__(), "client": None}
+
+
+def _mean_and_std(model: SNGBMRegressor, X: Any, base_margin: Any) -> Array:
+    return np.column_stack(model.predict(X, return_std=True, base_margin=base_margin))
+
+
+def _on_block(
+    method: Callable[..., Array], model: SNGBMRegressor, X: Any, margin: Any, tail: tuple[int, ...]
+) -> Array:
+    return method(model, X, base_margin=margin) if len(X) else np.empty((0, *tail))

@@ -1,0 +1,181 @@
+"""Scores for a predictive distribution. Each takes the outcomes, then the distribution.
+
+Lower is better for all but `coverage` and `accuracy`. The proper scores follow Gneiting and
+Raftery (2007); `mape` and `accuracy` are those of the SN-GBM paper.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .arrays import Array
+from .prediction import as_levels
+from .predictive import Predictive
+from .targets import as_vector, check_weights
+
+
+def _outcomes(y: Any, rows: int, sample_weight: Any) -> tuple[Array, Array]:
+    y = as_vector(y, "The outcome y", rows)
+    weight = (
+        np.ones(rows) if sample_weight is None else as_vector(sample_weight, "sample_weight", rows)
+    )
+    check_weights(weight)
+    if bad := int((~np.isfinite(y) & (weight > 0)).sum()):
+        raise ValueError(f"The outcome y is NaN or infinite in {bad} row(s).")
+    return np.where(weight > 0, y, 1.0), weight
+
+
+def _average(values: Array, weight: Array) -> Any:
+    """Over the last axis. Rows of weight 0 are left out, since their score may be infinite."""
+    counted = weight > 0
+    if not counted.any():
+        return np.nan
+    return np.average(values[..., counted], axis=-1, weights=weight[counted])
+
+
+def nll(y: Any, dist: Predictive, sample_weight: Any = None, *, censoring: Any = None) -> float:
+    """The mean negative log-likelihood, in the units of y."""
+    y, weight = _outcomes(y, len(dist), sample_weight)
+    return float(_average(-dist.log_likelihood(y, censoring), weight))
+
+
+def crps(y: Any, dist: Predictive, sample_weight: Any = None) -> float:
+    """The mean of E|Y - y| - E|Y - Y'| / 2: the absolute error, for a whole distribution."""
+    y, weight = _outcomes(y, len(dist), sample_weight)
+    return float(_average(dist.crps(y), weight))
+
+
+def pinball(y: Any, dist: Predictive, quantile: ArrayLike = 0.5, sample_weight: Any = None) -> Any:
+    """The mean of max(q e, (q - 1) e), where e is y less the q-quantile. An array for many q."""
+    y, weight = _outcomes(y, len(dist), sample_weight)
+    levels = as_levels(quantile)[:, None]
+    error = y - dist.ppf(levels)
+    loss = _average(np.maximum(levels * error, (levels - 1) * error), weight)
+    return loss if np.ndim(quantile) else float(loss[0])
+
+
+def coverage(y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any = None) -> float:
+    """The share of outcomes within the central interval, ends included."""
+    y, weight = _outcomes(y, len(dist), sample_weight)
+    low, high = dist.interval(coverage)
+    return float(_average((low <= y) & (y <= high), weight))
+
+
+def interval_score(
+    y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any = None
+) -> float:
+    """The interval's width, plus 2 / (1 - coverage) times the distance by which it misses."""
+    y, weight = _outcomes(y, len(dist), sample_weight)
+    low, high = dist.interval(coverage)
+    miss = np.maximum(low - y, 0) + np.maximum(y - high, 0)
+    return float(_average(high - low + 2 / (1 - coverage) * miss, weight))
+
+
+def _errors(y: Any, forecast: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+    """Absolute errors, absolute outcomes and weights. A distribution forecasts its median."""
+    point = (
+        forecast.median() if isinstance(forecast, Predictive) else as_vector(forecast, "forecast")
+    )
+    y, weight = _outcomes(y, len(point), sample_weight)
+    return np.abs(point - y), np.abs(y), weight
+
+
+def _mape(error: Array, size: Array, weight: Array) -> float:
+    return float(_average(error / np.where(size > 0, size, 1), weight * (size > 0)))
+
+
+def mape(y: Any, dist: Any, sample_weight: Any = None) -> float:
+    """The mean of |median - y| / |y|, over the rows where y is not 0.
+
+    `dist` may also be an array of point forecasts, here and in `accuracy`.
+    """
+    return _mape(*_errors(y, dist, sample_weight))
+
+
+def accuracy(y: Any, dist: Any, tolerance: float = 0.3, sample_weight: Any = None) -> float:
+    """The share of rows with |median - y| <= tolerance * |y|."""
+    error, size, weight = _errors(y, dist, sample_weight)
+    return float(_average(error <= tolerance * size, weight))
+
+
+def accuracy_by_uncertainty(
+    y: Any, dist: Predictive, buckets: int = 10, tolerance: float = 0.3, sample_weight: Any = None
+) -> pd.DataFrame:
+    """`mape` and `accuracy` in equal buckets of `relative_std`, the least uncertain first."""
+    error, size, weight = _errors(y, dist, sample_weight)
+    uncertainty, counted = dist.relative_std(), np.flatnonzero(weight)
+    if not 1 <= buckets <= len(counted):
+        raise ValueError(f"buckets must lie between 1 and the {len(counted)} rows, not {buckets}.")
+    order = counted[np.argsort(uncertainty[counted], kind="stable")]
+    table = [
+        {
+            "rows": len(rows),
+            "max_uncertainty": uncertainty[rows[-1]],
+            "mape": _mape(error[rows], size[rows], weight[rows]),
+            "accuracy": _average(error[rows] <= tolerance * size[rows], weight[rows]),
+        }
+        for rows in np.array_split(order, buckets)
+    ]
+    return pd.DataFrame(table, index=pd.RangeIndex(1, buckets + 1, name="bucket"))
+
+
+def uncertainty_threshold(
+    y: Any,
+    dist: Predictive,
+    accuracy: float = 0.9,
+    tolerance: float = 0.3,
+    sample_weight: Any = None,
+) -> float:
+    """The largest `relative_std` such that the rows up to it, together, are this accurate.
+
+    It is 0 if there is none, so that no row passes.
+    """
+    if not 0 < accuracy <= 1:
+        raise ValueError(f"accuracy must be a share, such as 0.9, not {accuracy}.")
+    error, size, weight = _errors(y, dist, sample_weight)
+    counted = weight > 0
+    levels, level = np.unique(dist.relative_std()[counted], return_inverse=True)
+    hits = np.cumsum(np.bincount(level, (weight * (error <= tolerance * size))[counted]))
+    enough = hits >= accuracy * np.cumsum(np.bincount(level, weight[counted]))
+    return float(levels[enough][-1]) if enough.any() else 0.0
+
+
+def predict_dist(estimator: Any, X: Any, **arguments: Any) -> Predictive:
+    """`predict_dist` of an estimator that may sit inside a Pipeline or a fitted search."""
+    if isinstance(estimator, Pipeline):
+        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        return predict_dist(estimator[-1], X, **arguments)
+    if hasattr(estimator, "best_estimator_"):
+        return predict_dist(estimator.best_estimator_, X, **arguments)
+    dist: Predictive = estimator.predict_dist(X, **arguments)
+    return dist
+
+
+class DistributionScorer:
+    """A scikit-learn scorer. It returns the negated score, so that higher is better."""
+
+    def __init__(self, score: Callable[..., float]) -> None:
+        self.score = score
+
+    def __repr__(self) -> str:
+        return f"{self.score.__name__}_scorer"
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None
+    ) -> float:
+        return -self.score(y, predict_dist(estimator, X, base_margin=base_margin), sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        for name in ("sample_weight", "base_margin"):
+            request.score.add_request(param=name, alias=True)
+        return request
+
+
+nll_scorer = DistributionScorer(nll)
+crps_scorer = DistributionScorer(crps)

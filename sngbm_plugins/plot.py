@@ -1,0 +1,156 @@
+"""Pictures of a model and its predictions. Each takes an optional Axes and returns the Axes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import ArrayLike
+
+from . import explain, metrics
+from .prediction import as_levels
+from .predictive import Predictive
+from .targets import as_vector
+
+LEVELS = np.linspace(0.05, 0.95, 19)
+
+
+def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    ax.set_xlabel(_as_text(xlabel))
+    ax.set_ylabel(_as_text(ylabel))
+    return ax
+
+
+def _as_text(name: object) -> str:
+    """Matplotlib would read the part between two dollar signs as a formula."""
+    return str(name).replace("$", r"\$")
+
+
+def _legend(ax: Axes, lines: Mapping[str, Any]) -> Axes:
+    # Given outright, since matplotlib leaves out labels that start with an underscore.
+    ax.legend(lines.values(), map(_as_text, lines))
+    return ax
+
+
+def _by_name(dists: Predictive | Mapping[str, Any]) -> Mapping[str, Any]:
+    return dists if isinstance(dists, Mapping) else {"model": dists}
+
+
+def interval_band(
+    dist: Predictive,
+    x: Any = None,
+    y: Any = None,
+    coverages: ArrayLike = (0.5, 0.9),
+    ax: Axes | None = None,
+) -> Axes:
+    """The median and central intervals along `x`, with the outcomes `y` if given.
+
+    Without `x`, the rows are put in the order of their medians.
+    """
+    median = dist.median()
+    label = "rows, by forecast" if x is None else getattr(x, "name", None) or "x"
+    ax = _axes(ax, label, getattr(y, "name", None) or "y")
+    if x is not None and len(x) != len(dist):
+        raise ValueError(f"x has {len(x)} values for {len(dist)} rows.")
+    order = np.argsort(median if x is None else np.asarray(x), kind="stable")
+    along = np.arange(len(dist)) if x is None else np.asarray(x)[order]
+    for position, coverage in enumerate(np.sort(as_levels(coverages))[::-1]):
+        low, high = dist[order].interval(coverage)
+        alpha, name = min(0.2 + 0.15 * position, 0.6), f"{coverage:.0%} interval"
+        ax.fill_between(along, low, high, color="C0", alpha=alpha, linewidth=0, label=name)
+    ax.plot(along, median[order], color="C0", label="median")
+    if y is not None:
+        outcomes = as_vector(y, "The outcome y", len(dist))[order]
+        ax.plot(along, outcomes, ".", color="0.2", markersize=3, label="outcome")
+    ax.legend()
+    return ax
+
+
+def calibration_curve(
+    y: Any, dist: Predictive | Mapping[str, Predictive], ax: Axes | None = None
+) -> Axes:
+    """How often central intervals hold the outcome. Under the diagonal is overconfident.
+
+    `dist` may be a dict of distributions by name. Discrete outcomes use the randomised PIT.
+    """
+    ax = _axes(ax, "promised coverage", "actual coverage")
+    lines = {"perfect": ax.plot([0, 1], [0, 1], "--", color="0.6")[0]}
+    for name, one in _by_name(dist).items():
+        distance = np.abs(2 * one.pit(as_vector(y, "The outcome y", len(one))) - 1)
+        actual = (distance <= LEVELS[:, None]).mean(axis=1)
+        lines[name] = ax.plot(LEVELS, actual, "o-", markersize=3)[0]
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _legend(ax, lines)
+
+
+def pit_histogram(y: Any, dist: Predictive, bins: int = 20, ax: Axes | None = None) -> Axes:
+    """Where outcomes fall in their distributions. Flat is right; a U is overconfident."""
+    ax = _axes(ax, "predicted probability of a lower outcome", "density")
+    pit = dist.pit(as_vector(y, "The outcome y", len(dist)))
+    ax.hist(pit, bins=bins, range=(0, 1), density=True, edgecolor="white")
+    ax.axhline(1, linestyle="--", color="0.3")
+    return ax
+
+
+def accuracy_by_uncertainty(
+    y: Any, dist: Predictive, buckets: int = 10, tolerance: float = 0.3, ax: Axes | None = None
+) -> Axes:
+    """Accuracy and MAPE in each bucket of uncertainty."""
+    ax = _axes(ax, "uncertainty bucket (1 is the most certain)", "")
+    table = metrics.accuracy_by_uncertainty(y, dist, buckets, tolerance)
+    ax.plot(table.index, table["accuracy"], "o-", label=f"share within {tolerance:.0%}")
+    ax.plot(table.index, table["mape"], "s-", label="MAPE")
+    # One outcome near 0 gives a MAPE that would flatten both lines.
+    ax.set_ylim(0, max(1.05, min(1.05 * table["mape"].max(), 1.5)))
+    ax.xaxis.set_major_locator(MaxNLocator(buckets, integer=True))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend()
+    return ax
+
+
+def importance(model: Any, top: int = 20, kind: str = "gain", ax: Axes | None = None) -> Axes:
+    """Mean against variance importance, for the features that matter most to either."""
+    ax = _axes(ax, f"share of importance ({kind.replace('_', ' ')})", "")
+    table = explain.importance(model, kind)
+    table = table[table.max(axis=1).rank(ascending=False, method="first") <= top]
+    height = 0.8 / table.shape[1]
+    for position, (name, values) in enumerate(table.items()):
+        places = np.arange(len(table)) - 0.4 + (position + 0.5) * height
+        ax.barh(places, values, height, label=str(name).removesuffix("_importance"))
+    ax.set_yticks(np.arange(len(table)), [_as_text(name) for name in table.index])
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend()
+    return ax
+
+
+def learning_curve(model: Any, metric: str = "nll", ax: Axes | None = None) -> Axes:
+    """A metric on each eval set, round by round, before calibration."""
+    history = (model.to_local() if hasattr(model, "to_local") else model).evals_result_
+    if not history or any(metric not in scores for scores in history.values()):
+        recorded = sorted({name for scores in history.values() for name in scores})
+        raise ValueError(f"No {metric!r} was recorded, only {recorded}. Fit with an eval_set.")
+    ax = _axes(ax, "round", metric)
+    lines = {name: ax.plot(scores[metric])[0] for name, scores in history.items()}
+    if getattr(model, "best_score", None) is not None:
+        lines["best round"] = ax.axvline(model.best_iteration, linestyle="--", color="0.5")
+    return _legend(ax, lines)
+
+
+def pinball_by_quantile(
+    y: Any,
+    dist: Predictive | Mapping[str, Predictive],
+    quantiles: ArrayLike = LEVELS,
+    ax: Axes | None = None,
+) -> Axes:
+    """The pinball loss at each level. `dist` may be a dict of distributions by name."""
+    ax, levels = _axes(ax, "quantile", "pinball loss"), as_levels(quantiles)
+    lines = {
+        name: ax.plot(levels, metrics.pinball(y, one, levels), "o-", markersize=3)[0]
+        for name, one in _by_name(dist).items()
+    }
+    return _legend(ax, lines)

@@ -1,0 +1,78 @@
+"""The fitted Spark model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from pyspark import TaskContext
+from pyspark.ml import Model
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from ..arrays import Array
+from ..model_file import from_bytes
+from ..prediction import as_levels
+from ..regressor import SNGBMRegressor, from_model
+from .columns import feature_columns, number, offset_columns, to_matrix
+from .params import SNGBMParams
+from .persistence import Persistent
+
+RESULT = "__sngbm_result"
+RESULT_TYPE = "mean double, std double, quantiles array<double>, nll double"
+
+
+class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
+    """Adds `prediction`, `prediction_std` and, with `quantiles`, `prediction_quantiles`."""
+
+    def to_local(self) -> SNGBMRegressor:
+        """The same model as a fitted SNGBMRegressor, which needs no Spark."""
+        if self.model_bytes is None:
+            raise ValueError("This model is empty. Get one from fit or load.")
+        return from_model(*from_bytes(self.model_bytes, "The Spark model"))
+
+    def get_booster(self, name: str = "mu") -> Any:
+        return self.to_local().get_booster(name)
+
+    def feature_importance(self, parameter: str = "mu", kind: str = "gain") -> Array:
+        return self.to_local().feature_importance(parameter, kind)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        model, prediction = self.to_local().model_, self.getPredictionCol()
+        offsets = offset_columns(self, model.family.parameters[0])
+        inputs = feature_columns(dataset, self, model.schema.wide_floats)
+        inputs += [number(dataset, name).alias(f"offset_{p}") for p, name in offsets.items()]
+        outputs = {prediction: "mean", f"{prediction}_std": "std"}
+        if levels := list(self.value("quantiles") or []):
+            outputs[f"{prediction}_quantiles"] = "quantiles"
+        if self.value("nll_col") and self.getLabelCol() in dataset.columns:
+            inputs.append(number(dataset, self.getLabelCol()).alias("label"))
+            if self.value("censoring_col") in dataset.columns:
+                inputs.append(number(dataset, self.value("censoring_col")).alias("censoring"))
+            outputs[self.value("nll_col")] = "nll"
+        data, family, level_column = self.model_bytes, model.family, as_levels(levels)[:, None]
+
+        def predict(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            assert data is not None
+            # The family travels by value, so that one defined in a notebook is known here too.
+            local = replace(from_bytes(data)[0], family=family)
+            context = TaskContext.get()
+            for parameter in local.parameters.values():
+                parameter.forest.use_threads(context.cpus() if context else 1)
+            for batch in batches:
+                given = {name: batch[f"offset_{name}"].to_numpy(float) for name in offsets}
+                dist = local.distribution(to_matrix(batch, local.schema), given)
+                quantiles = dist.ppf(level_column).T.tolist() if levels else None
+                nll = (
+                    -dist.log_likelihood(batch["label"], batch.get("censoring"))
+                    if "label" in batch
+                    else 0.0
+                )
+                yield pd.DataFrame(
+                    {"mean": dist.mean(), "std": dist.std(), "quantiles": quantiles, "nll": nll}
+                )
+
+        udf = F.pandas_udf(predict, RESULT_TYPE)  # type: ignore[call-overload]
+        scored = dataset.withColumn(RESULT, udf(F.struct(*inputs)))
+        added = {name: F.col(RESULT)[field] for name, field in outputs.items()}
+        return scored.withColumns(added).drop(RESULT)
