@@ -177,7 +177,8 @@ def _cross_predict(
     """Predictions from copies that are blind to the row, and NaN where there is none."""
     predicted = np.full(len(y), np.nan)
     for split in splits:
-        assert split.test is not None
+        if split.test is None:
+            continue
         # No copies are averaged here, so no rows need to be left out twice.
         train = split.train if split.twice_out is None else split.train | split.twice_out
         fitted = _fit(estimator, X, y, weight, train)

@@ -143,7 +143,7 @@ def _config(
         config = with_callbacks(config, callbacks)
     else:
         raise TypeError(
-            f"dtrain must be an xgboost.DMatrix or a lightgbm.Dataset, not {type(dtrain).__name__}. "
+            f"dtrain must be an xgboost.DMatrix or a lightgbm.Dataset, not {type(dtrain)}. "
             "SNGBMRegressor.fit takes arrays and frames."
         )
     if not patience:

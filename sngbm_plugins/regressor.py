@@ -150,7 +150,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return self._model.export(name)
 
     def feature_importance(self, parameter: str = "mu", kind: str = "gain") -> Array:
-        """For each feature: its splits' average "gain", their number ("weight"), or "total_gain"."""
+        """By feature: its splits' average "gain", their number ("weight") or "total_gain"."""
         return self._model.importance(parameter, kind)
 
     def save_model(self, path: str | os.PathLike[str]) -> None:

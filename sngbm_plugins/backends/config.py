@@ -37,6 +37,8 @@ class Rules:
     refused: Mapping[str, Refusal]
     # Parameters in the target's units, with the power of that unit.
     unit_powers: Mapping[str, int]
+    # Parameters that grow with the number of rows, with their defaults.
+    per_row: Mapping[str, float]
 
     def check(self, params: Mapping[str, Any]) -> None:
         for name, value in params.items():
@@ -51,6 +53,18 @@ class Rules:
 
     def select(self, params: Mapping[str, Any], *reaches: Reach) -> dict[str, Any]:
         return {name: value for name, value in params.items() if self.reach.get(name) in reaches}
+
+    def for_part(self, params: Mapping[str, Any], part: float) -> dict[str, Any]:
+        """Restate the parameters for a booster that gets this share of the rows.
+
+        Left as they are, they would make its trees coarser than the ones the config was tuned for.
+        """
+        scaled = dict(params)
+        for name, default in self.per_row.items():
+            value = float(params.get(name, default)) * part
+            if value and part < 1:
+                scaled[name] = max(round(value), 1) if isinstance(default, int) else value
+        return scaled
 
     def in_units(self, params: Mapping[str, Any], unit: float) -> dict[str, Any]:
         """Restate the parameters for a booster whose gradients are divided by `unit`."""

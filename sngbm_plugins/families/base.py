@@ -30,7 +30,8 @@ class Unseen:
     offsets: Raw
     # The first parameter from a second fold that is also blind to the row, or NaN.
     second_opinion: Array | None = None
-    folds: int = 1
+    # The share of the variance between boosters that averaging them removes.
+    averaged_out: float = 0.0
 
 
 class Line(NamedTuple):

@@ -101,10 +101,10 @@ def for_the_average(
 
 
 def _averaging_gain(unseen: Unseen, first: Array, error: Array, sigma: Array) -> float:
-    """The error of the folds' average, as a share of one fold's error.
+    """The error of the boosters' average, as a share of one fold's error.
 
-    With s^2 the variance between K folds, averaging removes s^2 (K - 1) / K from the squared
-    error. s comes from the rows that two folds both left out; absolute values keep it robust.
+    Averaging removes most of the variance between boosters from the squared error. That variance
+    comes from the rows that two folds both left out; absolute values keep it robust.
     """
     if unseen.second_opinion is None:
         return 1.0
@@ -118,7 +118,7 @@ def _averaging_gain(unseen: Unseen, first: Array, error: Array, sigma: Array) ->
     if other <= 0.7 * own:
         return 1.0
     between = (dot(scaled, np.abs(gap)) / ((own + other) / 2)) ** 2 / 2
-    return float(np.sqrt(1 - min(between, 0.5) * (1 - 1 / unseen.folds)))
+    return float(np.sqrt(1 - min(between, 0.5) * unseen.averaged_out))
 
 
 def _small_sample_margin(weight: Array) -> float:

@@ -1,6 +1,5 @@
 """The log-normal family: the normal family on ln y, answering in the units of y."""
 
-import os
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,7 +12,7 @@ from .normal import Normal
 from .warped_normal import WarpedNormal
 
 # A tail with slope b adds about exp((sigma * b)^2 / 2) to a row's mean, so sigma * b is capped.
-MAX_TAIL_SIGMA = float(os.environ.get("MTS", 2.5))
+MAX_TAIL_SIGMA = 2.5
 
 
 class LogNormalPredictive(Predictive):

@@ -1,6 +1,5 @@
 """The normal family, whose error shape calibration may bend."""
 
-import os
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
@@ -18,10 +17,12 @@ from .warped_normal import LOG_SQRT_2PI, WarpedNormal
 # Under `robust`, psi learns from GAIN / 2 * log(1 + z^2 / KNEE) in place of z^2 / 2, so no row's
 # gradient exceeds GAIN. GAIN makes the best psi log(sigma) when the errors are Normal, and
 # CURVATURE is that loss's expected second derivative there.
-KNEE = float(os.environ.get("KNEE", 10))
-_u, _, _w = WarpedNormal()._quadrature()
-GAIN = 1 / float(_w @ (_u**2 / (KNEE + _u**2)))
-CURVATURE = float(_w @ (2 * GAIN * KNEE * _u**2 / (KNEE + _u**2) ** 2))
+KNEE = 5.0
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(100)
+GAIN = float(1 / np.average(_NODES**2 / (KNEE + _NODES**2), weights=_WEIGHTS))
+CURVATURE = float(
+    np.average(2 * GAIN * KNEE * (_NODES / (KNEE + _NODES**2)) ** 2, weights=_WEIGHTS)
+)
 
 
 @dataclass(frozen=True)

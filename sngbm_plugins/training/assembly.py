@@ -1,6 +1,5 @@
 """Set up the ensembles for a fit: each booster's rows, parameters and start values."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +18,9 @@ from .ensemble import Ensemble, Member
 from .splits import Layout, Split
 
 ALL_ROWS = slice(None)
-MODEST_DEPTH = int(os.environ.get("MD", 4))
-MODEST_SAMPLE = float(os.environ.get("MS", 0.7))
+MAGNIFICATION = 1024
+MODEST_DEPTH = 4
+MODEST_SAMPLE = 0.7
 
 
 @dataclass(frozen=True)
@@ -68,17 +68,20 @@ class Assembly:
         base = start + targets.offsets.get(name, np.zeros(rows))
         second_opinions = np.full(rows * (splits[0].twice_out is not None), np.nan)
         slots = np.r_[base, second_opinions, 0.0]
-        params = self._params(name, self.workers.count(splits[0].train & informative))
+        all_rows = informative & (targets.weight > 0)
         members = []
         for k, split in enumerate(splits):
             train, scored, slot_of_scored = self._rows(split, informative, self._extra(name, k))
             own = base if head_start is None else base + head_start.by_member[k]
-            if scored is None:
+            if not self.layout.has_unseen:
                 slots[:rows] = own
                 own = slots[:rows][train]
             else:
-                slots[slot_of_scored] = own[scored]
+                if scored is not None:
+                    slots[slot_of_scored] = own[scored]
                 own = own[train].copy()
+            own_rows = self.workers.count(split.train & informative)
+            params = self._params(name, own_rows, own_rows / self.workers.count(all_rows))
             seeds = np.random.SeedSequence([self.seed, family.parameters.index(name), k])
             native = BACKENDS[self.config.backend].native_params(
                 params, self.schema, int(seeds.generate_state(1)[0] >> 1), self.threads
@@ -86,20 +89,35 @@ class Assembly:
             grower = self.binned.grower(native, train, scored)
             # A padding row is outside the split, and so gets weight 0.
             own_weight = weight[train] * (split.train & informative)[train]
-            members.append(Member(grower, train, slot_of_scored, targets.y[train], own_weight, own))
+            members.append(
+                Member(
+                    grower,
+                    train,
+                    slot_of_scored,
+                    targets.y[train],
+                    own_weight,
+                    own,
+                    shares(splits)[k],
+                )
+            )
         evals = [start + rows.offsets.get(name, np.zeros(len(rows))) for rows in self.evals]
         if head_start is not None:
             evals = [values + extra for values, extra in zip(evals, head_start.evals, strict=True)]
         rate = float(params["learning_rate"])
-        return Ensemble(name, members, slots, rows, evals, start, family.unit_of(name), rate)
+        return Ensemble(name, members, slots, rows, evals, start, self._unit(name), rate)
+
+    def _unit(self, name: str) -> float:
+        """What the booster sees as 1. XGBoost makes no split that gains under 1e-6 of its square."""
+        return self.family.unit_of(name) / (
+            MAGNIFICATION if name == self.family.parameters[0] else 1
+        )
 
     def _extra(self, name: str, k: int) -> Array | None:
         """Rows outside all test parts where the first booster's gradient needs this parameter."""
         if k > 0 or name not in self.family.from_unseen or not self.layout.has_unseen:
             return None
-        if self.family.least_squares or self.layout.from_unseen is self.layout.main:
-            return None
-        return ~self.layout.checked
+        outside = (self.targets.weight > 0) & ~self.layout.checked
+        return None if self.family.least_squares or not self.workers.count(outside) else outside
 
     def _rows(
         self, split: Split, informative: Array, extra: Array | None
@@ -121,24 +139,29 @@ class Assembly:
         slots = scored + len(twice_out) * twice_out[scored]
         return _at_least_one(scored), slots if len(slots) else np.array([-1])
 
-    def _params(self, name: str, rows: int) -> dict[str, Any]:
+    def _params(self, name: str, rows: int, part: float) -> dict[str, Any]:
         backend, config = BACKENDS[self.config.backend], self.config
         rules = backend.RULES
         params = rules.select(config.params, Reach.ALL, Reach.BINS)
         params["learning_rate"] = config.learning_rate
         if name == self.family.parameters[0]:
             params |= rules.select(config.params, Reach.TREES, Reach.FIRST)
+            params = rules.for_part(params, part)
         elif not self.layout.has_unseen:
             params |= rules.select(config.params, Reach.TREES)
         else:
-            leaf_rows = int(np.clip(np.sqrt(rows) * float(os.environ.get("ML", 0.5)), 10, 100))
+            leaf_rows = int(np.clip(np.sqrt(rows) / 2, 10, 100))
             params |= backend.modest_trees(MODEST_DEPTH, leaf_rows, MODEST_SAMPLE)
         overrides: Mapping[str, Any] = config.overrides.get(name, {})
-        return rules.in_units(params | dict(overrides), self.family.unit_of(name))
+        return rules.in_units(params | dict(overrides), self._unit(name))
 
 
 def splits_of(name: str, family: Family, layout: Layout) -> list[Split]:
     return layout.from_unseen if name in family.from_unseen else layout.main
+
+
+def shares(splits: list[Split]) -> list[float]:
+    return [split.vote / sum(other.vote for other in splits) for split in splits]
 
 
 def _at_least_one(rows: Array) -> Array:

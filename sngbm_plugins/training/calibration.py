@@ -72,9 +72,10 @@ class Calibrator:
         workers = self._loop.workers
         unseen = _gather(model, self._targets.take(self._rows), state.values, workers)
         if state.second_opinion is not None:
-            folds = len(self._loop.ensembles[0].members)
             unseen = replace(
-                unseen, second_opinion=workers.gather(state.second_opinion), folds=folds
+                unseen,
+                second_opinion=workers.gather(state.second_opinion),
+                averaged_out=1 - sum(m.share**2 for m in self._loop.ensembles[0].members),
             )
         return _calibrated(model, self._family, unseen, self._mode)
 

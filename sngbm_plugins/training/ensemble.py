@@ -22,6 +22,8 @@ class Member:
     y: Array
     weight: Array
     own: Array
+    # Its weight in the model's average.
+    share: float
     weight32: Array = field(init=False)
     # The last round's tree targets, and that tree's output on each set of rows.
     gradient: Array = field(init=False)
@@ -58,6 +60,11 @@ class Ensemble:
     def second_opinion(self) -> Array | None:
         return self.slots[self.rows : -1] if len(self.slots) > self.rows + 1 else None
 
+    @property
+    def is_alone(self) -> bool:
+        """Under cv="off" no row is unseen, and `values` is the one booster's own prediction."""
+        return self.members[0].slots is None
+
     def grow(self, member: Member, family: Family, others: Raw) -> None:
         """Grow one tree on the natural gradient. `others` is on the member's training rows."""
         raw = {**others, self.name: member.own}
@@ -78,9 +85,9 @@ class Ensemble:
         """What a step of 1 would add to `values`."""
         change = np.zeros(len(self.slots))
         for member in self.members:
-            if member.slots is None:
+            if self.is_alone:
                 change[: self.rows][member.train] = member.outputs[0] * np.float64(self.unit)
-            else:
+            elif member.slots is not None:
                 change[member.slots] = member.outputs[1] * np.float64(self.unit)
         return change[: self.rows]
 
@@ -94,11 +101,11 @@ class Ensemble:
             member.own += member.outputs[0] * factor
             if member.slots is not None:
                 self.slots[member.slots] += member.outputs[1] * factor
-            elif not isinstance(member.train, slice):
+            elif self.is_alone and not isinstance(member.train, slice):
                 self.values[member.train] = member.own
             first_eval = len(member.outputs) - len(self.evals)
             for values, output in zip(self.evals, member.outputs[first_eval:], strict=True):
-                values += output * (factor / len(self.members))
+                values += output * (factor * member.share)
 
     def shift(self, amount: float) -> None:
         self.intercept += amount
@@ -108,5 +115,5 @@ class Ensemble:
     def parts(self, grown: int) -> Sequence[tuple[Any, Array]]:
         """Each booster with its trees' factors in the model, for the first `grown` steps."""
         steps = np.zeros(len(self.steps))
-        steps[:grown] = np.array(self.steps[:grown]) / len(self.members)
-        return [(m.grower.booster, steps[m.grower.tree_rounds]) for m in self.members]
+        steps[:grown] = np.array(self.steps[:grown])
+        return [(m.grower.booster, m.share * steps[m.grower.tree_rounds]) for m in self.members]

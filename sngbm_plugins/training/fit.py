@@ -1,6 +1,5 @@
 """One fit from end to end, the same on one machine and on every worker of a cluster."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -28,7 +27,7 @@ from .settings import Settings, sized_config
 from .splits import Layout, is_off, plan
 
 # With more cells than this for each core, a booster makes good use of the cores by itself.
-LANE_CELLS = float(os.environ.get("LC", 1_000_000))
+LANE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def fit_model(
     rows = workers.count(used & family.informative(family.parameters[0], targets.y))
     if rows == 0:
         raise ValueError(f"No row says anything about {family.parameters[0]}: all targets are 0.")
-    layout = plan(settings.cv, data.place, used, rows, workers)
+    layout = plan(settings.cv, data.place, used, rows, workers, thrifty=settings.config.automatic)
     config = sized_config(settings.config, rows, layout.has_unseen, bool(data.evals))
     head_starts = {} if data.earlier is None else data.earlier.head_starts(family, layout)
     with closing(data.bin(config)) as binned:

@@ -9,7 +9,7 @@ from ..arrays import Array, Raw, dot
 from ..collective import Collective
 from ..families import Family
 
-MAX_STEP = 2.0
+TOLERANCE = 1e-4
 
 # This worker's part of the loss, as a function of the step.
 Term = Callable[[float], float]
@@ -29,13 +29,14 @@ def parabola_term(slope: float, curvature: float) -> Term:
     return lambda step: step * (slope + step * curvature / 2)
 
 
-def line_search(terms: Sequence[Term], workers: Collective) -> float:
-    """The step in [0, 2] with the least loss over all workers."""
+def line_search(terms: Sequence[Term], workers: Collective, longest: float) -> float:
+    """The step in [0, longest] with the least loss over all workers."""
 
     def loss(step: float) -> float:
         return float(workers.sum(sum(term(step) for term in terms)))
 
-    found = optimize.minimize_scalar(
-        loss, bounds=(0, MAX_STEP), method="bounded", options={"xatol": 1e-4}
-    )
-    return float(found.x) if found.fun < loss(0.0) else 0.0
+    at_longest, at_zero = loss(longest), loss(0.0)
+    if at_longest < at_zero and at_longest <= loss(longest - 10 * TOLERANCE):
+        return longest
+    found = optimize.minimize_scalar(loss, bounds=(0, longest), options={"xatol": TOLERANCE})
+    return float(found.x) if found.fun < at_zero else 0.0

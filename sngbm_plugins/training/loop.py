@@ -1,6 +1,5 @@
 """The lockstep round: one tree for each parameter, one line search, one step."""
 
-import os
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,10 +12,11 @@ from .lanes import Lanes
 from .line_search import Term, likelihood_term, line_search, parabola_term
 
 LINE_SEARCH_ROWS = 20_000
-LONGEST_REST = int(os.environ.get("LR", 16))
+LONGEST_STEP = 2.0
+LONGEST_REST = 16
 # While the first parameter's unseen error still falls this fast, the others wait: they would
 # learn a pattern of errors that is about to vanish. They wait a third of the rounds at most.
-SETTLING = float(os.environ.get("SET", 0.1))
+SETTLING = 0.1
 
 
 @dataclass
@@ -88,11 +88,13 @@ class Lockstep:
             if ensemble not in awake:
                 ensemble.advance(0.0)
         if self.checked is None:
-            step = rate_factor * line_search([self._joint_term()], self.workers)
+            step = rate_factor * line_search([self._joint_term()], self.workers, LONGEST_STEP)
             for ensemble in awake:
                 ensemble.advance(step)
         else:
-            step = rate_factor * line_search([self._term(e) for e in awake], self.workers)
+            # A longer step along a least-squares tree would only undo the config's regularisation.
+            longest = 1.0 if self.family.least_squares else LONGEST_STEP
+            step = rate_factor * line_search([self._term(e) for e in awake], self.workers, longest)
             first.advance(step)
             fall = -sum(self._recentre(ensemble) for ensemble in others[:1])
             self._settled |= fall < SETTLING * rate_factor * first.learning_rate

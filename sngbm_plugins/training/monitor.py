@@ -1,6 +1,5 @@
 """Watch a fit: score the eval sets, run callbacks, and say when to stop and at which round."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -13,11 +12,9 @@ from ..backends.scores import Forecast, Score, nll
 from ..families import Family
 from ..targets import Targets
 from .loop import Lockstep
+from .settings import AUTOMATIC_STOPPING
 
 State = TypeVar("State")
-# With no estimator, stop when the unseen loss has stood still for this long, over the rate.
-AUTOMATIC_PATIENCE = float(os.environ.get("PAT", 2.0))
-AUTOMATIC_MIN_DELTA = float(os.environ.get("MIND", 1e-3))
 
 
 @dataclass(frozen=True)
@@ -70,8 +67,7 @@ class Monitor(Generic[State]):
         if stopping is not None:
             watched = list(self._watched(stopping, scores))
         elif self._config.automatic and loop.checked is not None:
-            patience = round(AUTOMATIC_PATIENCE / self._config.learning_rate)
-            stopping = Stopping(patience, AUTOMATIC_MIN_DELTA)
+            stopping = AUTOMATIC_STOPPING
             watched = [("unseen", loop.unseen_loss(), False)]
         else:
             return stop

@@ -12,8 +12,8 @@ from scipy import sparse
 from ..arrays import Array, Rows, thin
 from ..families import Family
 from ..model import SHARED, Model, Provenance
-from .assembly import HeadStart, splits_of
-from .splits import Layout
+from .assembly import HeadStart, shares, splits_of
+from .splits import Layout, Split
 
 HASHED_ROWS = 200
 HASHED_COLUMNS = 20
@@ -59,9 +59,7 @@ class Earlier:
         self.same_folds = known is not None and known.digest == now.digest
         if layout.has_unseen and not self.same_folds:
             self._refuse_seen_rows()
-        return {
-            n: self._head_start(n, len(splits_of(n, family, layout))) for n in family.parameters
-        }
+        return {n: self._head_start(n, splits_of(n, family, layout)) for n in family.parameters}
 
     def part(self, name: str, unit: float) -> tuple[tuple[Any, Array], list[int]]:
         """The earlier trees with their factors in the new model, and their owners."""
@@ -72,13 +70,13 @@ class Earlier:
         ]
         return (parameter.forest.booster, factors), owners
 
-    def _head_start(self, name: str, folds: int) -> HeadStart:
+    def _head_start(self, name: str, splits: list[Split]) -> HeadStart:
         parameter = self.model.parameters[name]
         slope, owners = parameter.line.slope, np.array(parameter.owners)
-        by_member = [slope * parameter.trees(self.X)] * folds
+        by_member = [slope * parameter.trees(self.X)] * len(splits)
         if self.same_folds:
-            for k in range(folds):
-                factors = folds * (owners == k) + 1.0 * (owners == SHARED)
+            for k, share in enumerate(shares(splits)):
+                factors = (owners == k) / share + (owners == SHARED)
                 own = parameter.forest.merge([(parameter.forest.booster, factors)])
                 by_member[k] = slope * own.predict(self.X).astype(float)
         return HeadStart(by_member, [slope * parameter.trees(X) for X in self.evals])

@@ -1,8 +1,6 @@
 """Everything that a fit is told, apart from its data."""
 
 import copy
-import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +12,8 @@ from ..backends.config import Config, Reach, Stopping
 from ..families import Family, as_family
 from .splits import is_simple
 
-AUTOMATIC = Config("xgboost", {}, rounds=3_000, learning_rate=0.05, automatic=True)
+AUTOMATIC = Config("xgboost", {}, rounds=3_000, learning_rate=0.1, automatic=True)
+AUTOMATIC_STOPPING = Stopping(patience=20, min_delta=0.003)
 FAMILY_FOR_OBJECTIVE = {
     "squared_error": '"normal"',
     "poisson": '"poisson" or "negative_binomial"',
@@ -112,11 +111,19 @@ def sized_config(config: Config, rows: int, has_unseen: bool, has_evals: bool) -
     """Fill in the automatic config, which depends on the number of rows alone."""
     if not config.automatic:
         return config
-    params = {"max_depth": 6, "subsample": 0.8, "colsample_bynode": 0.8}
-    params |= json.loads(os.environ.get("AUTO", "{}"))
-    config = replace(config, params=params, learning_rate=params.pop("lr", 0.05))
+    params = {
+        "grow_policy": "lossguide",
+        "max_depth": 0,
+        "max_leaves": int(np.clip(2.5 * np.cbrt(rows), 16, 128)),
+        "min_child_weight": float(np.clip(rows / 2_500, 2, 50)),
+        "reg_lambda": 3.0,
+        "subsample": 0.8,
+        "colsample_bynode": 0.6,
+        "max_bin": 512,
+    }
+    config = replace(config, params=params)
     if has_unseen:
         return config
     if has_evals:
-        return replace(config, stopping=Stopping(round(2 / config.learning_rate)))
-    return replace(config, rounds=round(5 / config.learning_rate))
+        return replace(config, stopping=AUTOMATIC_STOPPING)
+    return replace(config, rounds=100)

@@ -11,6 +11,7 @@ from sklearn.model_selection import check_cv
 from ..arrays import Array
 from ..collective import Collective
 
+FIVE_FOLDS_ROWS = 2_000
 THREE_FOLDS_ROWS = 20_000
 HOLD_OUT_ROWS = 150_000
 # Of a large held-out part, this share is kept from psi too, for resting and calibration.
@@ -18,6 +19,8 @@ CHECK_SHARE = 1 / 3
 # This share of each fold is left out by a second fold too, to measure what averaging gains.
 TWICE_OUT_SHARE = 0.1
 TWICE_OUT_ROWS = 3_000
+# Beside the folds, one booster learns from all rows. This is its share of their average.
+WHOLE_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Split:
     train: Array
     test: Array | None = None
     twice_out: Array | None = None
+    # Its weight in the model's average, relative to the other boosters'.
+    vote: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,9 @@ def place_rows(rows: int, groups: Array | None, seed: int) -> Array:
     return ((rng.permutation(len(distinct)) + 0.5) / len(distinct))[group_of_row]
 
 
-def plan(cv: Any, place: Array, used: Array, informative: int, workers: Collective) -> Layout:
+def plan(
+    cv: Any, place: Array, used: Array, informative: int, workers: Collective, thrifty: bool = False
+) -> Layout:
     """The layout for `cv`, over the `used` rows, of which `informative` teach the first booster."""
     if is_off(cv):
         return Layout([Split(used)], [Split(used)])
@@ -109,6 +116,8 @@ def plan(cv: Any, place: Array, used: Array, informative: int, workers: Collecti
         cv = max(0.2 * (informative / HOLD_OUT_ROWS) ** -0.4, 0.04)
     elif automatic:
         cv = 5 if informative < THREE_FOLDS_ROWS else 3
+        # On little data, a fifth of the rows is too much for a tuned config to go without.
+        cv = 9 if informative < FIVE_FOLDS_ROWS and not thrifty else cv
     if isinstance(cv, Pairs):
         pairs = [(train & used, test & used) for train, test in cv.masks]
         # Implicit groups and dates lie next to each other, so leave out a run of rows.
@@ -182,4 +191,6 @@ def _cross_fit(
         blinded.append(Split(train & ~twice_out, test, twice_out))
     if all(workers.count(split.train) for split in blinded):
         main = blinded
-    return Layout(main, main)
+    # Folds err by what they have not seen, which can cost the mean more than averaging gains.
+    whole = Split(used, vote=len(main) * WHOLE_SHARE / (1 - WHOLE_SHARE))
+    return Layout([*main, whole], main)

@@ -63,4 +63,12 @@ RULES = Rules(
         "cegb_penalty_feature_lazy": 2,
         "cegb_penalty_feature_coupled": 2,
     },
+    {
+        "min_data_in_leaf": 20,
+        "min_data_per_group": 100,
+        "min_sum_hessian_in_leaf": 1e-3,
+        "lambda_l1": 0.0,
+        "lambda_l2": 0.0,
+        "min_gain_to_split": 0.0,
+    },
 )

@@ -55,6 +55,7 @@ RULES = Rules(
         "normalize_type": Refusal("dropout rewrites earlier trees", ("tree",)),
     },
     {"gamma": 2, "reg_alpha": 1, "max_delta_step": 1},
+    {"min_child_weight": 1.0, "reg_lambda": 1.0, "gamma": 0.0, "reg_alpha": 0.0},
 )
 OBJECTIVES = {
     "reg:squarederror": "squared_error",

@@ -1,6 +1,5 @@
-"""Finished XGBoost trees: merged, rescaled and exported through the JSON model."""
+"""Finished XGBoost trees: merged, rescaled and exported through the saved model."""
 
-import json
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,13 +10,14 @@ import xgboost as xgb
 from ...arrays import Array
 from ...schema import Column, Schema
 from ..protocol import Forest
+from . import ubjson
 
 Json = dict[str, Any]
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class XGBoostForest(Forest):
-    file_suffix = "json"
+    file_suffix = "ubj"
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -27,14 +27,14 @@ class XGBoostForest(Forest):
     def merge(cls, parts: Sequence[tuple[Any, Array]]) -> Self:
         trees = []
         for booster, factors in parts:
-            document = json.loads(booster.save_raw("json"))
+            document = _document(booster)
             for tree, factor in zip(_model(document)["trees"], factors, strict=True):
                 if factor != 0:
                     trees.append(_rescale(tree, float(factor)))
         return cls(_assemble(document, trees))
 
     def to_bytes(self) -> bytes:
-        return bytes(self.booster.save_raw("json"))
+        return bytes(self.booster.save_raw("ubj"))
 
     def use_threads(self, threads: int) -> None:
         self.booster.set_param("nthread", threads)
@@ -55,7 +55,7 @@ class XGBoostForest(Forest):
         )
 
     def export(self, slope: float, intercept: float, schema: Schema) -> xgb.Booster:
-        document = json.loads(self.to_bytes())
+        document = _document(self.booster)
         trees = [
             _rescale(tree, slope, gain=slope**2) for tree in _model(document)["trees"] if slope
         ]
@@ -73,6 +73,11 @@ class XGBoostForest(Forest):
         return _assemble(document, trees)
 
 
+def _document(booster: xgb.Booster) -> Json:
+    document: Json = ubjson.loads(bytes(booster.save_raw("ubj")))
+    return document
+
+
 def _model(document: Json) -> Json:
     model: Json = document["learner"]["gradient_booster"]["model"]
     return model
@@ -88,18 +93,22 @@ def _assemble(document: Json, trees: list[Json]) -> xgb.Booster:
         iteration_indptr=list(range(len(trees) + 1)),
         gbtree_model_param={"num_parallel_tree": "1", "num_trees": str(len(trees))},
     )
-    text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-    return xgb.Booster(model_file=bytearray(text.encode()))
+    return xgb.Booster(model_file=bytearray(ubjson.dumps(document)))
 
 
 def _rescale(tree: Json, factor: float, shift: float = 0.0, gain: float = 1.0) -> Json:
-    tree["split_conditions"] = [
-        value * factor + shift if child == -1 else value
-        for value, child in zip(tree["split_conditions"], tree["left_children"], strict=True)
-    ]
-    tree["base_weights"] = [value * factor + shift for value in tree["base_weights"]]
+    def moved(key: str) -> Array:
+        return tree[key].astype(float) * factor + shift
+
+    # A leaf keeps its value where a split keeps its threshold.
+    values = np.where(
+        tree["left_children"] == -1, moved("split_conditions"), tree["split_conditions"]
+    )
+    tree["split_conditions"] = values.astype(">f4")
+    tree["base_weights"] = moved("base_weights").astype(">f4")
     if gain != 1:
-        tree["loss_changes"] = [min(value * gain, FLOAT32_MAX) for value in tree["loss_changes"]]
+        gains = np.minimum(tree["loss_changes"].astype(float) * gain, FLOAT32_MAX)
+        tree["loss_changes"] = gains.astype(">f4")
     return tree
 
 
@@ -112,12 +121,14 @@ def _empty_tree(document: Json) -> Json:
             "num_nodes": "1",
             "size_leaf_vector": "1",
         },
-        "parents": [2**31 - 1],
-        "sum_hessian": [1.0],
-        **{key: [-1] for key in ("left_children", "right_children")},
-        **{key: [0] for key in ("split_indices", "split_type", "default_left")},
-        **{key: [0.0] for key in ("split_conditions", "base_weights", "loss_changes")},
-        **{f"categories{key}": [] for key in ("", "_nodes", "_segments", "_sizes")},
+        "parents": np.array([2**31 - 1], ">i4"),
+        "sum_hessian": np.ones(1, ">f4"),
+        "split_indices": np.zeros(1, ">i4"),
+        **dict.fromkeys(("left_children", "right_children"), np.array([-1], ">i4")),
+        **dict.fromkeys(("split_type", "default_left"), np.zeros(1, "u1")),
+        **dict.fromkeys(("split_conditions", "base_weights", "loss_changes"), np.zeros(1, ">f4")),
+        **dict.fromkeys(("categories", "categories_nodes"), np.zeros(0, ">i4")),
+        **dict.fromkeys(("categories_segments", "categories_sizes"), np.zeros(0, ">i8")),
     }
 
 
@@ -131,7 +142,7 @@ def _use_declared_codes(tree: Json, schema: Schema) -> None:
     splits = tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"]
     for node, start, size in zip(*splits, strict=True):
         column = schema.columns[tree["split_indices"][node]]
-        right = tree["categories"][start : start + size]
+        right = tree["categories"][start : start + size].tolist()
         if column.categories is not None:
             named = {column.categories[code] for code in right if code < len(column.categories)}
             if not tree["default_left"][node]:
@@ -142,7 +153,11 @@ def _use_declared_codes(tree: Json, schema: Schema) -> None:
         starts.append(len(codes))
         sizes.append(len(right))
         codes += right
-    tree.update(categories=codes, categories_segments=starts, categories_sizes=sizes)
+    tree.update(
+        categories=np.array(codes, ">i4"),
+        categories_segments=np.array(starts, ">i8"),
+        categories_sizes=np.array(sizes, ">i8"),
+    )
 
 
 def _category_table(schema: Schema) -> Json:
@@ -158,5 +173,5 @@ def _category_table(schema: Schema) -> Json:
 
     frame = pd.DataFrame({f"f{i}": one_row(column) for i, column in enumerate(schema.columns)})
     booster = xgb.train({}, xgb.DMatrix(frame, [0.0], enable_categorical=True), 1)
-    table: Json = _model(json.loads(booster.save_raw("json")))["cats"]
+    table: Json = _model(_document(booster))["cats"]
     return table

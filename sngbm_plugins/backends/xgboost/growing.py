@@ -86,7 +86,7 @@ class OwnMatrices:
         self._built: dict[int, tuple[Rows, xgb.DMatrix]] = {}
 
     def _matrix(self, rows: Rows) -> xgb.DMatrix:
-        # By identity: building is a collective call, so equal contents on one worker must not count.
+        # By identity: building is a collective call, so every worker must decide alike.
         if id(rows) not in self._built:
             self._built[id(rows)] = rows, self._build(rows)
         return self._built[id(rows)][1]

@@ -1,0 +1,57 @@
+"""Generated data with a known distribution, and small helpers that many tests use."""
+
+from dataclasses import dataclass
+
+import data
+import numpy as np
+import pytest
+from lightgbm import LGBMRegressor
+from xgboost import XGBRegressor
+
+needs_data = pytest.mark.skipif(
+    not data.FOLDER.is_dir(), reason="the real data sets are absent; set SNGBM_DATA to their folder"
+)
+
+
+def estimator(backend, **params):
+    params = {"n_estimators": 30, "learning_rate": 0.2, "max_depth": 3, **params}
+    if backend == "xgboost":
+        return XGBRegressor(**params)
+    return LGBMRegressor(verbose=-1, **params)
+
+
+@dataclass
+class Sample:
+    X: np.ndarray
+    y: np.ndarray
+    mu: np.ndarray
+    sigma: np.ndarray
+
+
+def sample(rows, seed=0):
+    """Features 0 and 1 drive the mean, feature 2 the spread alone, and 3 and 4 nothing."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 5))
+    mu, sigma = 3 * X[:, 0] + np.sin(3 * X[:, 1]), 0.5 * np.exp(X[:, 2])
+    return Sample(X, mu + sigma * rng.standard_normal(rows), mu, sigma)
+
+
+TRAIN, TEST = sample(2_500), sample(5_000, seed=1)
+
+
+def covered(dist, y, level=0.9):
+    low, high = dist.interval(level)
+    return np.mean((low <= y) & (y <= high))
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b) ** 2))
+
+
+def assert_same(one, other, tolerance=0):
+    assert one.params.keys() == other.params.keys()
+    for name in one.params:
+        np.testing.assert_allclose(one.params[name], other.params[name], rtol=0, atol=tolerance)
+    np.testing.assert_allclose(
+        one.ppf(0.9), other.ppf(0.9), rtol=10 * tolerance, atol=10 * tolerance
+    )

@@ -1,0 +1,122 @@
+"""The estimators within scikit-learn, and what they promise about state."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import sklearn
+import xgboost as xgb
+from mapie.regression import SplitConformalRegressor
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import TEST, TRAIN, assert_same, estimator
+
+from sngbm_plugins import DistributionEstimator, SNGBMRegressor, metrics
+from sngbm_plugins.selection import UncertaintySelector
+
+REPEATED_ROWS = "repeated rows fall into different folds, while a weighted row lies in one"
+QUICK = {"n_estimators": 10, "learning_rate": 0.4, "n_jobs": 1}
+
+
+@parametrize_with_checks(
+    [
+        SNGBMRegressor(cv=2),
+        SNGBMRegressor(estimator("lightgbm", **QUICK)),
+        DistributionEstimator(Ridge(), Ridge()),
+        UncertaintySelector(SNGBMRegressor(estimator("xgboost", **QUICK), cv=2)),
+    ],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": REPEATED_ROWS
+        for kind in ("dense", "sparse")
+    },
+)
+@pytest.mark.filterwarnings("ignore")
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_search_over_a_pipeline(backend):
+    pipeline = make_pipeline(StandardScaler(), SNGBMRegressor(estimator(backend), cv=2))
+    grid = {"sngbmregressor__estimator__n_estimators": [1, 30]}
+    search = GridSearchCV(pipeline, grid, scoring=metrics.crps_scorer, cv=2).fit(TRAIN.X, TRAIN.y)
+    assert list(search.best_params_.values()) == [30]
+    expected = metrics.crps(TEST.y, metrics.predict_dist(search, TEST.X))
+    assert search.score(TEST.X, TEST.y) == -expected
+
+
+def test_routing_carries_groups_and_weights(backend):
+    groups, weight = np.arange(len(TRAIN.y)) // 5, TRAIN.sigma
+    model = SNGBMRegressor(estimator(backend), cv=2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(clone(model).set_fit_request(groups=True, sample_weight=True))
+        results = cross_validate(
+            routed,
+            TRAIN.X,
+            TRAIN.y,
+            cv=GroupKFold(2),
+            scoring=metrics.nll_scorer,
+            params={"groups": groups, "sample_weight": weight},
+        )
+    a, b = next(GroupKFold(2).split(TRAIN.X, groups=groups))
+    model.fit(TRAIN.X[a], TRAIN.y[a], weight[a], groups=groups[a])
+    expected = metrics.nll(TRAIN.y[b], model.predict_dist(TRAIN.X[b]), weight[b])
+    assert results["test_score"][0] == pytest.approx(-expected)
+
+
+def test_mapie(fitted):
+    conformal = SplitConformalRegressor(fitted, prefit=True).conformalize(TEST.X, TEST.y)
+    _, bounds = conformal.predict_interval(TEST.X)
+    inside = (bounds[:, 0, 0] <= TEST.y) & (bounds[:, 1, 0] >= TEST.y)
+    assert inside.mean() == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_clone_is_unfitted(fitted):
+    with pytest.raises(NotFittedError):
+        clone(fitted).predict_dist(TEST.X)
+
+
+def test_an_interrupted_fit_leaves_the_earlier_model():
+    class Interrupt(xgb.callback.TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            raise KeyboardInterrupt
+
+    model = SNGBMRegressor(estimator("xgboost")).fit(TRAIN.X, TRAIN.y)
+    before = model.predict_dist(TEST.X)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(estimator__callbacks=[Interrupt()]).fit(TRAIN.X[:, :2], TRAIN.y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.calibrate(TEST.X, TEST.y * np.nan)
+    assert_same(model.predict_dist(TEST.X), before)
+
+
+@pytest.mark.parametrize("cv", ["auto", "off"])
+def test_the_callers_data_and_estimator_are_untouched(backend, cv):
+    config = estimator(backend, random_state=np.random.RandomState(0))
+    untouched = copy.deepcopy(config)
+    X, y, weight, offset = (a.copy() for a in (TRAIN.X, TRAIN.y, TRAIN.sigma, TRAIN.mu))
+    for array in (X, y, weight, offset):
+        array.flags.writeable = False
+    SNGBMRegressor(config, cv=cv, calibration=None).fit(X, y, weight, base_margin=offset)
+    assert config.random_state.rand() == untouched.random_state.rand()
+    assert vars(config) | {"random_state": 0} == vars(untouched) | {
+        "random_state": 0,
+        **nan_of(config),
+    }
+
+
+def nan_of(config):
+    """NaN equals only itself, as the same object."""
+    return {"missing": config.missing} if hasattr(config, "missing") else {}
+
+
+def test_predicting_from_many_threads(fitted):
+    parts = np.array_split(TEST.X, 100)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(fitted.predict_interval, parts))
+    np.testing.assert_array_equal(np.concatenate(results), fitted.predict_interval(TEST.X))
