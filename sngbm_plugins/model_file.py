@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .backends import BACKENDS, ESTIMATORS, backend_of
-from .backends.config import thread_count
+from .backends.config import parameters_of, thread_count
 from .families import Family, Line
 from .families.base import FAMILIES
 from .model import Model, Parameter, Provenance
@@ -185,7 +185,7 @@ def build_family(saved: dict[str, Any], source: str = "The model") -> Family:
 def _describe_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     described = dict(arguments)
     if (estimator := described.get("estimator")) is not None:
-        params = _storable(estimator.get_params())
+        params = _storable(parameters_of(estimator))
         described["estimator"] = {"backend": backend_of(estimator).NAME, "params": params}
     if isinstance(described.get("distribution"), Family):
         described["distribution"] = describe_family(described["distribution"])

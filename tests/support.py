@@ -37,6 +37,8 @@ def sample(rows, seed=0):
 
 
 TRAIN, TEST = sample(2_500), sample(5_000, seed=1)
+for shared in (TRAIN.X, TRAIN.y, TEST.X, TEST.y):
+    shared.flags.writeable = False
 
 
 def covered(dist, y, level=0.9):

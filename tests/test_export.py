@@ -27,7 +27,7 @@ assert "sngbm_plugins" not in sys.modules
 
 
 def frame(rows):
-    X = pd.DataFrame(rows.X, columns=["a", "b b", "c", "d", "e"])
+    X = pd.DataFrame(rows.X.copy(), columns=["a", "b b", "c", "d", "e"])
     kinds = np.array(["z", "m", "b", "k", "y", "c"])[((rows.X[:, 1] + 1) * 3).astype(int)]
     X["b b"] = pd.Categorical(kinds, ["z", "never", "m", "y", "b", "k", "c"])
     X["c"] = pd.Categorical((rows.X[:, 2] * 4).astype(np.int32))

@@ -74,7 +74,7 @@ def test_columns_are_matched_by_name(clean):
     other = CLEAN[CLEAN.columns[::-1]].assign(when=pd.Timestamp("2024-01-01"))
     assert_same(clean.predict_dist(other), clean.predict_dist(CLEAN))
     assert_same(clean.predict_dist(CLEAN.to_numpy()), clean.predict_dist(CLEAN))
-    with pytest.raises(ValueError, match="lacks.*'grade'"):
+    with pytest.raises(ValueError, match=r"lacks.*'grade'"):
         clean.predict(CLEAN.drop(columns="grade"))
 
 

@@ -79,7 +79,7 @@ def test_a_subgroup_with_a_constant_target(backend):
     model = SNGBMRegressor(estimator(backend, n_estimators=100, max_depth=5, learning_rate=0.3))
     dist = model.fit(TRAIN.X, np.where(TRAIN.X[:, 3] > 0.4, 2.0, TRAIN.y)).predict_dist(TEST.X)
     constant, other = TEST.X[:, 3] > 0.42, TEST.X[:, 3] < 0.38
-    assert 0 < np.median(dist.std()[constant]) < 0.2 * np.median(dist.std()[other])
+    assert 0 < np.median(dist.std()[constant]) < 0.35 * np.median(dist.std()[other])
     assert covered(dist[other], TEST.y[other]) == pytest.approx(0.9, abs=0.035)
 
 

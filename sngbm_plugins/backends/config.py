@@ -1,5 +1,6 @@
 """A user's booster config, sorted by where each parameter goes."""
 
+import copy
 import difflib
 import os
 from collections.abc import Mapping
@@ -121,6 +122,13 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple | set | np.ndarray) else [value]
+
+
+def parameters_of(estimator: Any) -> dict[str, Any]:
+    """`get_params`, on a copy: XGBoost's draws from a `random_state` that is a generator."""
+    copied = copy.copy(estimator)
+    copied.random_state = copy.deepcopy(estimator.random_state)
+    return dict(copied.get_params())
 
 
 def plain_values(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -154,7 +154,7 @@ class StandIn:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
-            f"A callback used the booster's {name!r}, but there is no single booster until "
+            f"A callback reached for the booster ({name}), but there is no single booster until "
             "training ends. Callbacks may read scores, stop training and set the learning rate."
         )
 

@@ -34,7 +34,6 @@ ROW_LOSSES: dict[str, RowLoss] = {
     "relative": lambda y, mean: np.abs((y - mean) / y),
     "relative_to_at_least_1": lambda y, mean: np.abs(y - mean) / np.maximum(np.abs(y), 1),
     "squared_log": lambda y, mean: (np.log1p(y) - np.log1p(mean)) ** 2,
-    "pseudo_huber": lambda y, mean: np.sqrt(1 + (y - mean) ** 2) - 1,
     "poisson": lambda y, mean: mean - xlogy(y, mean) + gammaln(y + 1),
     "poisson_kernel": lambda y, mean: mean - xlogy(y, mean),
     "gamma": lambda y, mean: y / mean + np.log(mean),

@@ -32,6 +32,21 @@ class Unseen:
     second_opinion: Array | None = None
     # The share of the variance between boosters that averaging them removes.
     averaged_out: float = 0.0
+    # A label that the rows of a group share.
+    groups: Array | None = None
+
+    def independent_rows(self, size: Array) -> float:
+        """How many independent rows would tell as much about the errors' `size` (NaN: no row)."""
+        rows = np.isfinite(size)
+        weight = self.weight[rows]
+        if not rows.any():
+            return 0.0
+        count = weight.sum() ** 2 / dot(weight, weight)
+        deviation = weight * (size[rows] - np.average(size[rows], weights=weight))
+        if self.groups is None or not deviation.any():
+            return float(count)
+        by_group = np.bincount(np.unique(self.groups[rows], return_inverse=True)[1], deviation)
+        return float(count / max(dot(by_group, by_group) / dot(deviation, deviation), 1))
 
 
 class Line(NamedTuple):

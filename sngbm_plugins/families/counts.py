@@ -14,7 +14,6 @@ from ..arrays import Array, Raw, dot, gauss_legendre
 from ..predictive import Predictive, ScipyPredictive
 from .base import GRADIENT_LIMIT, Line, Unseen
 from .log_mean import LogMean
-from .shape_fit import effective_rows
 
 # Past this ratio of variance to mean, a Poisson's 90% interval covers under 86%.
 OVERDISPERSED = 1.25
@@ -122,8 +121,9 @@ class Poisson(Count):
     def calibrate(self, unseen: Unseen, shape: bool) -> tuple[Self, dict[str, Line]]:
         """There is no spread to adjust, so say when the one that the mean implies is too small."""
         mean = np.exp(self.calibrated(unseen, {})["mu"])
-        ratio = dot(unseen.weight, (unseen.y - mean) ** 2) / dot(unseen.weight, mean)
-        if ratio > max(OVERDISPERSED, 1 + 3 * np.sqrt(2 / effective_rows(unseen.weight))):
+        squared = (unseen.y - mean) ** 2
+        ratio = dot(unseen.weight, squared) / dot(unseen.weight, mean)
+        if ratio > max(OVERDISPERSED, 1 + 3 * np.sqrt(2 / unseen.independent_rows(squared))):
             warnings.warn(
                 f"On unseen rows the variance is {ratio:.1f} times what a Poisson allows, so its "
                 'intervals are too narrow. Use distribution="negative_binomial".',

@@ -12,7 +12,6 @@ from ..collective import Collective
 from ..predictive import Predictive
 from .base import Family, Line, Unseen
 from .outliers import tame_wild_targets
-from .shape_fit import effective_rows
 from .warped_normal import WarpedNormal
 
 # The smallest sigma, in units of the target's spread. Float32 trees resolve little less.
@@ -94,9 +93,9 @@ def for_the_average(
     lines: dict[str, Line], unseen: Unseen, raw: Raw, error: Array
 ) -> dict[str, Line]:
     """Move psi from one fold's errors on these rows to the whole model's errors on new rows."""
-    gain = _averaging_gain(unseen, raw["mu"], error, np.exp(raw["psi"]))
-    weight = unseen.weight[np.isfinite(error)]
-    level = np.log(gain * _small_sample_margin(weight if len(weight) else unseen.weight))
+    sigma = np.exp(raw["psi"])
+    margin = _small_sample_margin(unseen.independent_rows(np.abs(error) / sigma))
+    level = np.log(_averaging_gain(unseen, raw["mu"], error, sigma) * margin)
     return {**lines, "psi": lines["psi"].shifted(level)}
 
 
@@ -121,6 +120,8 @@ def _averaging_gain(unseen: Unseen, first: Array, error: Array, sigma: Array) ->
     return float(np.sqrt(1 - min(between, 0.5) * unseen.averaged_out))
 
 
-def _small_sample_margin(weight: Array) -> float:
-    """How much wider a 90% interval must be because its scale rests on few rows."""
-    return float(stats.t.ppf(0.95, max(effective_rows(weight) - 1, 1)) / stats.norm.ppf(0.95))
+def _small_sample_margin(rows: float) -> float:
+    """How much wider a 90% interval must be because its centre and scale rest on few rows."""
+    rows = max(rows, 2)
+    widening = stats.t.ppf(0.95, rows - 1) / stats.norm.ppf(0.95)
+    return float(widening * np.sqrt((rows + 1) / (rows - 1)))

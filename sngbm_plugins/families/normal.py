@@ -92,6 +92,7 @@ class Normal(LocationScale):
         raw = self.calibrated(unseen, lines)
         lines = for_the_average(lines, unseen, raw, unseen.y - raw["mu"])
         rows = self.informative("psi", unseen.y)
+        independent = unseen.independent_rows(np.abs(unseen.y - raw["mu"]) * np.exp(-raw["psi"]))
         if not rows.any():
             return self, lines
         raw, y, weight = take(raw, rows), unseen.y[rows], unseen.weight[rows]
@@ -99,7 +100,8 @@ class Normal(LocationScale):
         scale = np.sqrt(dot(weight, z * z) / weight.sum())
         fitted = WarpedNormal()
         if shape:
-            fitted = fit_shape(z / scale, weight, self.max_tail_slope(scale * np.exp(raw["psi"])))
+            steepest = self.max_tail_slope(scale * np.exp(raw["psi"]))
+            fitted = fit_shape(z / scale, weight, independent, steepest)
         lines["psi"] = lines["psi"].shifted(np.log(scale * fitted.std()))
         knots, values = tuple(fitted.knots.tolist()), tuple((fitted.values / fitted.std()).tolist())
         return replace(self, knots=knots, values=values, robust=False), lines

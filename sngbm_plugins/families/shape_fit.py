@@ -17,23 +17,17 @@ MIN_SLOPE = 0.02
 TAIL_START = 2.3
 
 
-def effective_rows(weight: Array) -> float:
-    return float(weight.sum() ** 2 / dot(weight, weight))
-
-
-def fit_shape(z: Array, weight: Array, max_tail_slope: float = np.inf) -> WarpedNormal:
+def fit_shape(z: Array, weight: Array, rows: float, max_tail_slope: float) -> WarpedNormal:
     """The shape of mean 0 with the best BIC, for errors `z` whose mean square is 1.
 
     Every candidate is scored on the errors as they are. If they are biased, a wider symmetric
-    candidate wins, so central intervals keep their coverage.
+    candidate wins, so central intervals keep their coverage. They count as `rows` independent rows.
     """
-    rows = effective_rows(weight)
     share = weight / weight.sum()
     best, best_score = WarpedNormal(), np.inf
     for knots, values, size in _candidates(z, share, rows):
         shape = _centred(knots, values, max_tail_slope)
-        # Each extra number must also earn its keep on rows that are far from independent.
-        score = -dot(share, shape.logpdf(z)) + size * max(np.log(rows) / (2 * rows), 1e-4)
+        score = -dot(share, shape.logpdf(z)) + size * np.log(rows) / (2 * rows)
         if score < best_score:
             best, best_score = shape, score
     return best

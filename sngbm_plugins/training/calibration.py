@@ -66,11 +66,14 @@ class Calibrator:
             None if second_opinion is None else second_opinion[rows],
         )
 
-    def apply(self, model: Model, state: Snapshot) -> Model:
+    def apply(self, model: Model, state: Snapshot, place: Array) -> Model:
+        """The training rows of a group share their `place`."""
         if self._mode is None or self._rows is None:
             return model
         workers = self._loop.workers
         unseen = _gather(model, self._targets.take(self._rows), state.values, workers)
+        if self._eval is None:
+            unseen = replace(unseen, groups=workers.gather(place[self._rows]))
         if state.second_opinion is not None:
             unseen = replace(
                 unseen,

@@ -94,7 +94,7 @@ def fit_model(
         history=monitor.history,
         best_score=None if best is None else best.score,
     )
-    return calibrator.apply(model, state), layout
+    return calibrator.apply(model, state, data.place), layout
 
 
 def _check(data: TrainingData, family: Family, workers: Collective) -> None:

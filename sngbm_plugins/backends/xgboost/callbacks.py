@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import xgboost as xgb
+
 from ..config import Config
 from ..protocol import StandIn
 from ..scores import Score
 from .config import main_names
 
 
-class _Model(StandIn):
+class _Model(StandIn, xgb.Booster):
+    """A Booster by type, as callbacks take anything else for a cross-validation."""
+
     rounds = 0
 
     def num_boosted_rounds(self) -> int:

@@ -9,7 +9,16 @@ import numpy as np
 import xgboost as xgb
 
 from ...schema import Schema
-from ..config import Config, Refusal, Rules, Stopping, as_list, by_reach, plain_values
+from ..config import (
+    Config,
+    Refusal,
+    Rules,
+    Stopping,
+    as_list,
+    by_reach,
+    parameters_of,
+    plain_values,
+)
 from ..scores import Forecast, MeanLoss, Metric, Score, named_metric
 
 ALIASES = {
@@ -34,7 +43,9 @@ RULES = Rules(
         LOOP="""n_estimators objective base_score n_jobs random_state missing eval_metric
             early_stopping_rounds callbacks feature_types feature_weights boost_from_average""",
         INERT="""enable_categorical importance_type validate_parameters seed_per_iteration
-            disable_default_eval_metric refresh_leaf use_label_encoder""",
+            disable_default_eval_metric refresh_leaf use_label_encoder
+            tweedie_variance_power quantile_alpha huber_slope aft_loss_distribution
+            aft_loss_distribution_scale""",
     ),
     {
         "booster": Refusal("dart rewrites earlier trees, and gblinear grows none", ("gbtree",)),
@@ -70,7 +81,6 @@ METRICS = {
         MeanLoss("rmsle", "squared_log", root=True),
         MeanLoss("mae", "absolute"),
         MeanLoss("mape", "relative"),
-        MeanLoss("mphe", "pseudo_huber"),
         MeanLoss("poisson-nloglik", "poisson"),
         MeanLoss("gamma-nloglik", "gamma"),
         MeanLoss("gamma-deviance", "gamma_deviance"),
@@ -101,7 +111,7 @@ def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_estimator(estimator: Any, fit_args: dict[str, Any]) -> Config:
     """The estimator's config. The fit arguments that belong to it are taken out of `fit_args`."""
-    params = estimator.get_params()
+    params = parameters_of(estimator)
     if isinstance(estimator, xgb.XGBRFRegressor):
         params |= {"num_parallel_tree": params["n_estimators"] or 100, "n_estimators": 1}
     if (weights := fit_args.pop("feature_weights", None)) is not None:

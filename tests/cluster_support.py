@@ -1,0 +1,62 @@
+"""What the Spark and Dask tests share."""
+
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from support import covered, estimator, sample
+
+from sngbm_plugins import SNGBMRegressor, metrics
+
+FEATURES = ["a", "b", "c", "kind"]
+CONFIG = {"n_estimators": 30, "learning_rate": 0.2, "max_depth": 3}
+
+
+def table(rows, seed):
+    """`kind` follows `a`, so sorted partitions hold different categories."""
+    drawn, rng = sample(rows, seed), np.random.default_rng(seed + 100)
+    code = np.floor((drawn.X[:, 0] + 1) * 3 + rng.uniform(0, 2, rows)).astype(int)
+    frame = pd.DataFrame(drawn.X[:, :3], columns=FEATURES[:3])
+    return frame.assign(kind=np.array(list("qwertyui"))[code], label=drawn.y + 2 * (code % 2))
+
+
+TRAIN, TEST = table(8_000, 0), table(4_000, 1)
+
+
+def assert_as_good_as_one_machine(model, backend, train=TRAIN):
+    local = SNGBMRegressor(estimator(backend, **CONFIG)).fit(train[FEATURES], train.label)
+    ours, theirs = (m.predict_dist(TEST[FEATURES]) for m in (model, local))
+    assert metrics.nll(TEST.label, ours) == pytest.approx(metrics.nll(TEST.label, theirs), abs=0.02)
+    assert covered(ours, TEST.label) == pytest.approx(covered(theirs, TEST.label), abs=0.02)
+
+
+def training_processes(marker):
+    """This test run's descendants that match `marker` and have a connection to another of them."""
+    found = {}
+    for process in psutil.Process().children(recursive=True):
+        try:
+            if marker in " ".join(process.cmdline()):
+                found[process] = [c for c in process.net_connections("tcp") if c.raddr]
+        except psutil.Error:
+            continue
+    ports = {c.laddr.port for connections in found.values() for c in connections}
+    return [
+        p for p, connections in found.items() if any(c.raddr.port in ports for c in connections)
+    ]
+
+
+def wait_for(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return result
+
+
+def ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,87 @@
+"""A real Dask cluster on loopback, with two worker processes."""
+
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from cluster_support import (
+    CONFIG,
+    FEATURES,
+    TEST,
+    TRAIN,
+    assert_as_good_as_one_machine,
+    ended,
+    training_processes,
+    wait_for,
+)
+from distributed import Client, LocalCluster
+from support import covered, estimator
+
+from sngbm_plugins.dask import DaskSNGBMRegressor
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def frames(rows, parts=2):
+    frame = dd.from_pandas(rows.reset_index(drop=True), npartitions=parts)
+    return frame[FEATURES], frame.label
+
+
+@pytest.mark.parametrize("order", ["a", "label"])
+def test_sorted_frames_match_one_machine(client, backend, order):
+    # One eval partition, so that a worker has no validation rows.
+    model = DaskSNGBMRegressor(estimator(backend, **CONFIG), client=client)
+    model.fit(*frames(TRAIN.sort_values(order)), eval_set=[frames(TEST, 1)])
+    local, X = pickle.loads(pickle.dumps(model)).to_local(), frames(TEST, 3)[0]
+    assert_as_good_as_one_machine(local, backend)
+    np.testing.assert_array_equal(model.predict(X).compute(), local.predict(TEST))
+    np.testing.assert_array_equal(model.predict_interval(X).compute(), local.predict_interval(TEST))
+
+
+def test_a_worker_whose_partition_is_empty(client, backend):
+    frame = dd.from_pandas(TRAIN.assign(keep=TRAIN.index < 4_000), npartitions=2).query("keep")
+    model = DaskSNGBMRegressor(estimator(backend, **CONFIG)).fit(frame[FEATURES], frame.label)
+    assert_as_good_as_one_machine(model, backend, TRAIN[:4_000])
+
+
+def test_arrays_with_groups_offsets_and_a_large_holdout(client):
+    firm = np.tile(np.arange(8_000), 3)
+    X, y = TRAIN[list("abc")].to_numpy()[firm], TRAIN.label.to_numpy()[firm]
+    X_dask, y_dask, groups = (da.from_array(a, (6_000, 2)[: a.ndim]) for a in (X, y + firm, firm))
+    model = DaskSNGBMRegressor(estimator("xgboost", max_depth=8), cv=0.3)
+    model.fit(X_dask, y_dask, groups=groups, base_margin=groups)
+    dist = model.predict_dist(TEST[list("abc")].to_numpy(), base_margin=0)
+    assert covered(dist, TEST.label) == pytest.approx(0.9, abs=0.025)
+    mean, std = model.predict(X_dask, return_std=True, base_margin=groups)
+    expected = model.to_local().predict(X, return_std=True, base_margin=firm)
+    np.testing.assert_array_equal(da.compute(mean, std), expected)
+
+
+def test_a_bad_label_is_named(client):
+    with pytest.raises(ValueError, match="NaN or infinite in 1 row"):
+        DaskSNGBMRegressor().fit(*frames(TRAIN.assign(label=TRAIN.label.where(TRAIN.index != 7))))
+
+
+def test_a_lost_worker_fails_the_fit(client):
+    model, marker = (
+        DaskSNGBMRegressor(estimator("lightgbm", n_estimators=50_000), client=client),
+        "dask.child",
+    )
+    with ThreadPoolExecutor(1) as pool:
+        fit = pool.submit(model.fit, *frames(TRAIN))
+        wait_for(lambda: len(training_processes(marker)) == 2, 60)
+        time.sleep(1)
+        children = training_processes(marker)
+        children[0].parent().kill()
+        assert fit.exception(timeout=60) is not None
+    wait_for(lambda: all(map(ended, children)), 30)
+    assert client.submit(sum, [1, 2]).result() == 3
