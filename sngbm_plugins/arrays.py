@@ -25,9 +25,14 @@ def thin(rows: Array, limit: int) -> Array:
     return rows[np.sort(chosen)]
 
 
-def dot(left: Array, right: Array) -> float:
-    """A dot product outside BLAS, whose threads would fight the boosters' for the cores."""
-    return float(np.einsum("i,i", left, right))
+def blocks(rows: int) -> list[slice]:
+    """Runs of rows short enough that a formula's temporaries stay in the processor's cache."""
+    return [slice(start, start + 32_768) for start in range(0, rows, 32_768)]
+
+
+def dot(*vectors: Array) -> float:
+    """The sum of the products, outside BLAS, whose threads would fight the boosters' for the cores."""
+    return float(np.einsum(",".join("i" * len(vectors)), *vectors))
 
 
 def gauss_legendre(edges: Array, order: int) -> tuple[Array, Array]:

@@ -98,7 +98,7 @@ def read_targets(
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     return Targets(
         as_vector(y, "y", rows),
-        np.ones(rows) if weight is None else as_vector(weight, "sample_weight", rows),
+        np.broadcast_to(1.0, rows) if weight is None else as_vector(weight, "sample_weight", rows),
         read_offsets(base_margin, family, rows),
         None if censoring is None else as_vector(censoring, "censoring", rows),
     )

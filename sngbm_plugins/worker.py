@@ -134,7 +134,7 @@ def train_shard(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         model, _ = fit_model(data, settings, workers)
-    _check_agreement(model, workers)
+    _check_agreement(model, train.X, workers)
     if workers.rank > 0:
         return None
     messages = list(dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning))
@@ -151,11 +151,13 @@ def _same_rows(one: Shard, other: Shard, workers: Collective) -> bool:
     return bool(np.allclose(*sums, rtol=1e-12, atol=0))
 
 
-def _check_agreement(model: Model, workers: Collective) -> None:
+def _check_agreement(model: Model, X: Array, workers: Collective) -> None:
     """A broken network makes workers grow different trees without any error of its own."""
-    digest = hashlib.sha256()
+    digest, probe = hashlib.sha256(), workers.gather(X[:20])
     for parameter in model.parameters.values():
-        digest.update(parameter.forest.to_bytes())
+        # Not the model's text: under voting, that holds each worker's own value for the root.
+        for values in (*parameter.forest.splits_and_gains(), parameter.trees(probe)):
+            digest.update(values.tobytes())
     digests = workers.gather(np.frombuffer(digest.digest(), np.uint8)[None, :])
     if (digests != digests[0]).any():
         raise RuntimeError("The workers ended with different trees, so the model is discarded.")

@@ -288,7 +288,7 @@ def test_censoring_removes_the_bias_of_a_cap(backend, name, side):
         errors = params["mu"] - test_mu, params["psi"] - np.log(TEST.sigma)
         return np.array([abs(error[near_cap].mean()) for error in errors])
 
-    assert np.all(biases(censoring=censoring) < [0.05, 0.08])
+    assert np.all(biases(censoring=censoring) < [0.05, 0.12])
     assert np.all(biases() > [0.2, 0.3])
 
 

@@ -122,7 +122,7 @@ def test_the_example_with_a_three_parameter_family(spark):
 
 def test_a_bad_label_is_named(spark):
     frame = spark.createDataFrame(TRAIN.assign(label=TRAIN.label.where(TRAIN.index != 77)))
-    with pytest.raises(Exception, match="label.* is NaN or infinite in 1 row"):
+    with pytest.raises(Exception, match=r"label.* is NaN or infinite in 1 row"):
         regressor("lightgbm").fit(frame)
 
 

@@ -17,7 +17,7 @@ class NLLEvaluator(Evaluator, HasWeightCol, Persistent):
 
     def __init__(self, *, nll_col: str = "nll", weight_col: str | None = None) -> None:
         super().__init__()
-        self._set(nll_col=nll_col, weightCol=weight_col)
+        self._set(nll_col=nll_col, weightCol=weight_col or "")
 
     def isLargerBetter(self) -> bool:
         return False

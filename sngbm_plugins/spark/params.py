@@ -98,6 +98,8 @@ class SNGBMParams(
                 is_vector = isinstance(value, str)
                 self._set(features_cols=None if is_vector else list(value))
                 self._set(featuresCol=value if is_vector else "features")
+            elif name in SPARK_NAMES and value is None:
+                self.clear(self.getParam(SPARK_NAMES[name]))
             elif self.hasParam(SPARK_NAMES.get(name, name)):
                 self._set(**{SPARK_NAMES.get(name, name): value})
             elif name not in WITHOUT_EFFECT:

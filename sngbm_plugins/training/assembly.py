@@ -19,6 +19,8 @@ from .splits import Layout, Split
 
 ALL_ROWS = slice(None)
 MAGNIFICATION = 1024
+# LightGBM fails on a worker whose sample of rows comes out empty.
+MIN_WORKER_ROWS = 200
 MODEST_DEPTH = 4
 MODEST_SAMPLE = 0.7
 
@@ -29,6 +31,18 @@ class HeadStart:
 
     by_member: Sequence[Array]
     evals: Sequence[Array]
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    """One booster's rows. The first `padding` training rows are there for the backend's sake."""
+
+    train: Rows
+    padding: int
+    # Over all workers.
+    count: int
+    scored: Array | None
+    slots: Array | None
 
 
 @dataclass
@@ -45,7 +59,7 @@ class Assembly:
     threads: int
 
     def __post_init__(self) -> None:
-        self._positions: dict[tuple[int, bool], tuple[Rows, Array | None, Array | None]] = {}
+        self._positions: dict[tuple[int, bool], _Chosen] = {}
 
     def ensembles(self, head_starts: Mapping[str, HeadStart]) -> list[Ensemble]:
         family, targets = self.family, self.targets
@@ -68,38 +82,24 @@ class Assembly:
         base = start + targets.offsets.get(name, np.zeros(rows))
         second_opinions = np.full(rows * (splits[0].twice_out is not None), np.nan)
         slots = np.r_[base, second_opinions, 0.0]
-        all_rows = informative & (targets.weight > 0)
+        all_rows = self.workers.count(informative & (targets.weight > 0))
         members = []
-        for k, split in enumerate(splits):
-            train, scored, slot_of_scored = self._rows(split, informative, self._extra(name, k))
+        for k, (split, share) in enumerate(zip(splits, shares(splits), strict=True)):
+            chosen = self._rows(split, informative, self._extra(name, k))
             own = base if head_start is None else base + head_start.by_member[k]
             if not self.layout.has_unseen:
                 slots[:rows] = own
-                own = slots[:rows][train]
+                own = slots[:rows][chosen.train]
             else:
-                if scored is not None:
-                    slots[slot_of_scored] = own[scored]
-                own = own[train].copy()
-            own_rows = self.workers.count(split.train & informative)
-            params = self._params(name, own_rows, own_rows / self.workers.count(all_rows))
-            seeds = np.random.SeedSequence([self.seed, family.parameters.index(name), k])
-            native = BACKENDS[self.config.backend].native_params(
-                params, self.schema, int(seeds.generate_state(1)[0] >> 1), self.threads
-            )
-            grower = self.binned.grower(native, train, scored)
-            # A padding row is outside the split, and so gets weight 0.
-            own_weight = weight[train] * (split.train & informative)[train]
-            members.append(
-                Member(
-                    grower,
-                    train,
-                    slot_of_scored,
-                    targets.y[train],
-                    own_weight,
-                    own,
-                    shares(splits)[k],
-                )
-            )
+                if chosen.scored is not None:
+                    slots[chosen.slots] = own[chosen.scored]
+                own = own[chosen.train].copy()
+            params = self._params(name, chosen.count, chosen.count / all_rows)
+            grower = self.binned.grower(self._native(params, name, k), chosen.train, chosen.scored)
+            own_weight = weight[chosen.train].astype(np.float32)
+            own_weight[: chosen.padding] = 0
+            y = targets.y[chosen.train]
+            members.append(Member(grower, chosen.train, chosen.slots, y, own_weight, own, share))
         evals = [start + rows.offsets.get(name, np.zeros(len(rows))) for rows in self.evals]
         if head_start is not None:
             evals = [values + extra for values, extra in zip(evals, head_start.evals, strict=True)]
@@ -107,10 +107,15 @@ class Assembly:
         return Ensemble(name, members, slots, rows, evals, start, self._unit(name), rate)
 
     def _unit(self, name: str) -> float:
-        """What the booster sees as 1. XGBoost makes no split that gains under 1e-6 of its square."""
-        return self.family.unit_of(name) / (
-            MAGNIFICATION if name == self.family.parameters[0] else 1
-        )
+        """What the booster sees as 1. Small, as XGBoost makes no split that gains under 1e-6."""
+        is_first = name == self.family.parameters[0]
+        return self.family.unit_of(name) / (MAGNIFICATION if is_first else 1)
+
+    def _native(self, params: dict[str, Any], name: str, k: int) -> dict[str, Any]:
+        # With one seed, boosters would all sample the same rows and columns.
+        seeds = np.random.SeedSequence([self.seed, self.family.parameters.index(name), k])
+        seed = int(seeds.generate_state(1)[0] >> 1)
+        return BACKENDS[self.config.backend].native_params(params, self.schema, seed, self.threads)
 
     def _extra(self, name: str, k: int) -> Array | None:
         """Rows outside all test parts where the first booster's gradient needs this parameter."""
@@ -119,16 +124,18 @@ class Assembly:
         outside = (self.targets.weight > 0) & ~self.layout.checked
         return None if self.family.least_squares or not self.workers.count(outside) else outside
 
-    def _rows(
-        self, split: Split, informative: Array, extra: Array | None
-    ) -> tuple[Rows, Array | None, Array | None]:
-        """Training rows, scored rows and their slots. Equal splits share them, and so matrices."""
-        key = id(split), self.workers.count(~informative) > 0
+    def _rows(self, split: Split, informative: Array, extra: Array | None) -> _Chosen:
+        """Boosters with the same split share these arrays, and so their matrices."""
+        workers = self.workers
+        key = id(split), workers.count(~informative) > 0
         if key not in self._positions:
             mask = split.train & informative
-            everything = self.workers.count(~mask) == 0
-            train = ALL_ROWS if everything else _at_least_one(np.flatnonzero(mask))
-            self._positions[key] = train, *self._scored(split, extra)
+            train: Rows = ALL_ROWS
+            padding = max((MIN_WORKER_ROWS if workers.size > 1 else 1) - int(mask.sum()), 0)
+            if workers.count(~mask) or workers.sum(padding):
+                train = np.r_[np.zeros(padding, dtype=int), np.flatnonzero(mask)].astype(np.int32)
+            scored = self._scored(split, extra)
+            self._positions[key] = _Chosen(train, padding, workers.count(mask), *scored)
         return self._positions[key]
 
     def _scored(self, split: Split, extra: Array | None) -> tuple[Array | None, Array | None]:
@@ -137,7 +144,8 @@ class Assembly:
         twice_out = np.zeros_like(split.test) if split.twice_out is None else split.twice_out
         scored = np.flatnonzero(split.test | twice_out | (False if extra is None else extra))
         slots = scored + len(twice_out) * twice_out[scored]
-        return _at_least_one(scored), slots if len(slots) else np.array([-1])
+        # The backends need a row on every worker. Its output goes to the spare slot.
+        return (scored, slots) if len(scored) else (np.array([0]), np.array([-1]))
 
     def _params(self, name: str, rows: int, part: float) -> dict[str, Any]:
         backend, config = BACKENDS[self.config.backend], self.config
@@ -162,8 +170,3 @@ def splits_of(name: str, family: Family, layout: Layout) -> list[Split]:
 
 def shares(splits: list[Split]) -> list[float]:
     return [split.vote / sum(other.vote for other in splits) for split in splits]
-
-
-def _at_least_one(rows: Array) -> Array:
-    """The backends need a row on every worker, so an empty part is padded with the first."""
-    return rows if len(rows) else np.zeros(1, dtype=int)

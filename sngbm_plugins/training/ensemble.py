@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Raw, Rows
+from ..arrays import Array, Raw, Rows, blocks, take
 from ..backends.protocol import Grower
 from ..families import Family
 
@@ -20,18 +20,18 @@ class Member:
     # Where its output on the scored rows goes in `Ensemble.slots`.
     slots: Array | None
     y: Array
+    # Float32, as the backends take it.
     weight: Array
     own: Array
     # Its weight in the model's average.
     share: float
-    weight32: Array = field(init=False)
     # The last round's tree targets, and that tree's output on each set of rows.
     gradient: Array = field(init=False)
     hessian: Array = field(init=False)
     outputs: list[Array] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.weight32 = self.weight.astype(np.float32)
+        self.gradient, self.hessian = np.empty_like(self.weight), self.weight
 
 
 @dataclass(eq=False)
@@ -51,6 +51,7 @@ class Ensemble:
     unit: float
     learning_rate: float
     steps: list[float] = field(default_factory=list)
+    _change: Array | None = None
 
     @property
     def values(self) -> Array:
@@ -68,28 +69,30 @@ class Ensemble:
     def grow(self, member: Member, family: Family, others: Raw) -> None:
         """Grow one tree on the natural gradient. `others` is on the member's training rows."""
         raw = {**others, self.name: member.own}
-        gradient, hessian = family.tree_targets(self.name, raw, member.y)
-        if self.unit != 1:
-            gradient *= 1 / self.unit
-        member.gradient = np.multiply(gradient, member.weight32, dtype=np.float32)
-        member.hessian = member.weight32
-        if hessian is not None:
-            member.hessian = np.multiply(hessian, member.weight32, dtype=np.float32)
+        for rows in blocks(len(member.own)):
+            gradient, hessian = family.tree_targets(self.name, take(raw, rows), member.y[rows])
+            np.multiply(gradient, 1 / self.unit, out=member.gradient[rows], casting="same_kind")
+            member.gradient[rows] *= member.weight[rows]
+            if hessian is not None:
+                if member.hessian is member.weight:
+                    member.hessian = np.empty_like(member.weight)
+                member.hessian[rows] = hessian * member.weight[rows]
         member.outputs = member.grower.grow(member.gradient, member.hessian)
 
     def direction(self, output: Array) -> Array:
         """A tree's output at learning rate 1, in the parameter's units."""
         return output.astype(float) * (self.unit / self.learning_rate)
 
-    def proposal(self) -> Array:
-        """What a step of 1 would add to `values`."""
-        change = np.zeros(len(self.slots))
+    def proposal(self, rows: Array) -> Array:
+        """What a step of 1 would add to `values` on these rows."""
+        if self._change is None:
+            self._change = np.zeros(len(self.slots), np.float32)
         for member in self.members:
             if self.is_alone:
-                change[: self.rows][member.train] = member.outputs[0] * np.float64(self.unit)
+                self._change[: self.rows][member.train] = member.outputs[0]
             elif member.slots is not None:
-                change[member.slots] = member.outputs[1] * np.float64(self.unit)
-        return change[: self.rows]
+                self._change[member.slots] = member.outputs[1]
+        return self._change[rows] * np.float64(self.unit)
 
     def advance(self, step: float) -> None:
         """Add `step` times the last trees, which already include the learning rate."""
@@ -98,7 +101,8 @@ class Ensemble:
             return
         factor = np.float64(step * self.unit)
         for member in self.members:
-            member.own += member.outputs[0] * factor
+            for rows in blocks(len(member.own)):
+                member.own[rows] += member.outputs[0][rows] * factor
             if member.slots is not None:
                 self.slots[member.slots] += member.outputs[1] * factor
             elif self.is_alone and not isinstance(member.train, slice):

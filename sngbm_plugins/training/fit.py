@@ -1,5 +1,6 @@
 """One fit from end to end, the same on one machine and on every worker of a cluster."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -26,8 +27,8 @@ from .resume import Earlier
 from .settings import Settings, sized_config
 from .splits import Layout, is_off, plan
 
-# With more cells than this for each core, a booster makes good use of the cores by itself.
-LANE_CELLS = 1_000_000
+# With fewer cells than this for each core, more threads do not speed up one booster.
+LANE_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ def fit_model(
     config = sized_config(settings.config, rows, layout.has_unseen, bool(data.evals))
     head_starts = {} if data.earlier is None else data.earlier.head_starts(family, layout)
     with closing(data.bin(config)) as binned:
-        lane_count = _lane_count(binned, config, layout, rows * len(data.schema.columns), workers)
+        cells = rows * len(data.schema.columns)
+        lane_count = _lane_count(binned, config, layout, cells, len(family.parameters), workers)
         ensembles = Assembly(
             binned=binned,
             config=config,
@@ -109,16 +111,16 @@ def _check(data: TrainingData, family: Family, workers: Collective) -> None:
 
 
 def _lane_count(
-    binned: Binned, config: Config, layout: Layout, cells: int, workers: Collective
+    binned: Binned, config: Config, layout: Layout, cells: int, parameters: int, workers: Collective
 ) -> int:
     on_cpu = config.params.get("device", config.params.get("device_type", "cpu")) == "cpu"
     # A cluster's collective calls must come from one thread, in one order.
     if workers.size > 1 or not (binned.concurrent and on_cpu):
         return 1
     threads = thread_count(config.threads)
-    boosters = len(layout.main) if layout.has_unseen else 2
-    lanes = min(threads, boosters)
-    return lanes if cells < LANE_CELLS * threads else 1
+    boosters = len(layout.main) if layout.has_unseen else parameters
+    # On more data, a lane count that leaves a thread or a lane idle costs more than it gains.
+    return min(threads, boosters) if cells < LANE_CELLS * threads else math.gcd(threads, boosters)
 
 
 def _run(loop: Lockstep, monitor: Monitor[Snapshot], config: Config, verbose: Any) -> None:

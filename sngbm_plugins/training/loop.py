@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from ..arrays import Array, Rows, dot
 from ..collective import Collective
 from ..families import Family
@@ -11,17 +13,20 @@ from .ensemble import Ensemble, Member
 from .lanes import Lanes
 from .line_search import Term, likelihood_term, line_search, parabola_term
 
-LINE_SEARCH_ROWS = 20_000
+# One number needs only a sample of the rows.
+LINE_SEARCH_ROWS = 25_000
 LONGEST_STEP = 2.0
 LONGEST_REST = 16
 # While the first parameter's unseen error still falls this fast, the others wait: they would
 # learn a pattern of errors that is about to vanish. They wait a third of the rounds at most.
 SETTLING = 0.1
+# A tree that lowers a row's NLL by less than this, over the rate, is kept but earns a rest.
+WORTHWHILE_GAIN = 5e-4
 
 
 @dataclass
 class Rest:
-    """A booster whose tree did not help rests, twice as long each time in a row."""
+    """A booster whose tree did not help much rests, twice as long each time in a row."""
 
     until: int = 0
     length: int = 0
@@ -126,7 +131,7 @@ class Lockstep:
             if isinstance(member.train, slice):
                 directions[ensemble.name] = ensemble.direction(member.outputs[0][rows])
             else:
-                directions[ensemble.name] = ensemble.proposal()[rows] / ensemble.learning_rate
+                directions[ensemble.name] = ensemble.proposal(rows) / ensemble.learning_rate
         y, weight = self.targets.y[rows], self.targets.weight[rows] / self._weight_unit
         return likelihood_term(self.family, self.values(rows), directions, y, weight)
 
@@ -140,7 +145,7 @@ class Lockstep:
         raw = {**self.values(rows), ensemble.name: member.own[sample]}
         direction = {ensemble.name: ensemble.direction(member.outputs[0][sample])}
         scale = len(member.y) / max(len(sample), 1) / (self._weight_unit if is_first else 1)
-        weight = member.weight[sample] * scale
+        weight = member.weight[sample] * np.float64(scale)
         return likelihood_term(self.family, raw, direction, member.y[sample], weight)
 
     def _least_squares_term(self, ensemble: Ensemble) -> Term:
@@ -153,7 +158,7 @@ class Lockstep:
         scale = ensemble.unit**2 / typical / self._weight_unit
         output, rate = member.outputs[0], ensemble.learning_rate
         slope = dot(member.gradient, output) / rate
-        curvature = dot(member.hessian * output, output) / rate**2
+        curvature = dot(member.hessian, output, output) / rate**2
         return parabola_term(scale * slope, scale * curvature)
 
     def _recentre(self, ensemble: Ensemble) -> float:
@@ -174,13 +179,15 @@ class Lockstep:
     def _advance_if_it_helps(self, ensemble: Ensemble, step: float) -> None:
         rows, check = self._checks[ensemble.name]
         raw = self.values(rows)
-        change = step * ensemble.proposal()[rows]
+        change = step * ensemble.proposal(rows)
         # The intercept is solved already, so only the tree's pattern is on trial.
         level = self.workers.mean(change, check.weight * self.family.fisher(ensemble.name, raw))
         moved = {**raw, ensemble.name: raw[ensemble.name] + change - level}
         gain = self.family.nll(raw, check.y) - self.family.nll(moved, check.y)
-        helped = self.workers.mean(gain, check.weight) > 1e-12
-        self._rests[ensemble.name].record(self.round, helped)
+        mean_gain = self.workers.mean(gain, check.weight)
+        helped = mean_gain > 1e-12
+        worthwhile = mean_gain > WORTHWHILE_GAIN * ensemble.learning_rate
+        self._rests[ensemble.name].record(self.round, worthwhile)
         ensemble.advance(step if helped else 0.0)
         if helped:
             ensemble.shift(-level)

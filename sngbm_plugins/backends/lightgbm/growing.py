@@ -6,7 +6,7 @@ from typing import Any
 import lightgbm as lgb
 import numpy as np
 
-from ...arrays import Array, Rows
+from ...arrays import Array, Rows, blocks
 from ...collective import Collective
 from ...schema import Schema
 from ..config import Config, Reach, thread_count
@@ -60,8 +60,10 @@ class LightGBMGrower:
         self._rounds += 1
         outputs = []
         for scores, total in zip(self._scores(), self._totals, strict=True):
-            outputs.append(np.subtract(scores, total, dtype=float).astype(np.float32))
-            total[:] = scores
+            outputs.append(np.empty(len(total), np.float32))
+            for rows in blocks(len(total)):
+                outputs[-1][rows] = scores[rows] - total[rows]
+                total[rows] = scores[rows]
         return outputs
 
 
@@ -78,11 +80,10 @@ class Subsets:
 
     def _subset(self, rows: Rows) -> lgb.Dataset:
         if id(rows) not in self._built:
-            positions = np.arange(self._whole.num_data())[rows].tolist()
-            params = {**self._whole.params, "feature_pre_filter": False}
-            subset = self._whole.subset(positions, params).construct()
-            # As a list, they would take more memory than the rows do.
-            subset.used_indices = []
+            subset = self._whole.subset([], {**self._whole.params, "feature_pre_filter": False})
+            # `subset` would sort them into a list that takes more memory than the rows do.
+            subset.used_indices = np.arange(self._whole.num_data(), dtype=np.int32)[rows]  # type: ignore[assignment]
+            subset.construct()
             self._built[id(rows)] = rows, subset
         return self._built[id(rows)][1]
 

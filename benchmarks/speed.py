@@ -1,0 +1,89 @@
+"""Fit time, prediction time and peak memory, as multiples of the plain estimator's."""
+
+import argparse
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMRegressor
+from xgboost import XGBRegressor
+
+from sngbm_plugins import SNGBMRegressor, metrics
+
+TEST_ROWS = 200_000
+VARIANTS = {"plain": None, "defaults": {}, "off": {"cv": "off", "calibration": None}}
+
+
+def generate(rows, columns, seed):
+    """Float32 features, of which ten drive the mean and two the spread."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, columns), dtype=np.float32)
+    mu = X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] + 0.3 * np.abs(X[:, 4:10]).sum(axis=1)
+    return X, mu + np.exp(0.4 * X[:, 0] + 0.4 * X[:, 10]) * rng.standard_normal(rows)
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def measure(backend, variant, rows, columns, rounds):
+    X, y = generate(rows, columns, seed=0)
+    config = {"n_estimators": rounds, "learning_rate": 0.3, "max_depth": 6}
+    model = XGBRegressor(**config) if backend == "xgboost" else LGBMRegressor(**config, verbose=-1)
+    if variant != "plain":
+        model = SNGBMRegressor(model, verbose=False, **VARIANTS[variant])
+    result = {"fit_s": timed(model.fit, X, y)[0]}
+    # Linux reports this in KiB.
+    result["peak_gib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    del X
+    X, y = generate(TEST_ROWS, columns, seed=1)
+    predict = model.predict if variant == "plain" else model.predict_interval
+    result["predict_s"] = np.median([timed(predict, X)[0] for _ in range(3)])
+    result["one_row_ms"] = 1e3 * np.median([timed(predict, X[:1])[0] for _ in range(50)])
+    if variant == "plain":
+        return result | {"rmse": np.sqrt(np.mean((model.predict(X) - y) ** 2))}
+    dist = model.predict_dist(X)
+    scores = {"nll": metrics.nll(y, dist), "coverage": metrics.coverage(y, dist)}
+    return result | {"rmse": np.sqrt(np.mean((dist.mean() - y) ** 2)), **scores}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", nargs="+", default=["300000x215", "1000000x20"])
+    parser.add_argument("--backends", nargs="+", default=["xgboost", "lightgbm"])
+    parser.add_argument("--variants", nargs="+", default=["defaults", "off"])
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    # A process for each fit, so that its peak memory is its own.
+    pool = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
+    for size in arguments.sizes:
+        for backend in arguments.backends:
+            runs = []
+            for _ in range(arguments.repeats):
+                shape = *map(int, size.split("x")), arguments.rounds
+                run = pd.DataFrame(
+                    {
+                        v: pool.submit(measure, backend, v, *shape).result()
+                        for v in ["plain", *arguments.variants]
+                    }
+                ).T
+                costs = run[["fit_s", "peak_gib", "predict_s"]]
+                ratios = (costs / costs.loc["plain"]).set_axis(
+                    ["fit_x", "peak_x", "predict_x"], axis=1
+                )
+                runs.append(run.join(ratios))
+            medians = pd.concat(runs).groupby(level=0, sort=False).median()
+            print(
+                f"\n{size}, {backend}, {arguments.rounds} rounds\n{medians.round(3).to_string()}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
