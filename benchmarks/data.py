@@ -9,6 +9,7 @@ import pandas as pd
 from sngbm_plugins.datasets import make_forecast_task
 
 FOLDER = Path(os.environ.get("SNGBM_DATA", Path(__file__).parents[2] / "shared" / "data"))
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 UCI = ("concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht")
 
 

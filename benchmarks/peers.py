@@ -1,12 +1,14 @@
 """Other probabilistic boosting libraries, each as fit(X, y, ...) -> (X_new -> mean, sigma).
 
-Without `rounds`, a peer runs at its own defaults and stops early on a fifth of the rows.
+Without a fixed config, a peer stops early on a fifth of the rows.
 """
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 from xgboost import XGBRegressor
+
+from sngbm_plugins.families import Normal
 
 PATIENCE, MOST_ROUNDS = 50, 3_000
 
@@ -82,3 +84,28 @@ def xgboost_distribution(X, y, **fixed):
             early_stopping_rounds=PATIENCE,
         ).fit(X, y, eval_set=[(X_stop, y_stop)], verbose=False)
     return lambda new: tuple(model.predict(as_numbers(new)))
+
+
+def hessboost(X, y, **fixed):
+    from hessboost.sklearn import HessboostDistributionRegressor as Regressor
+
+    if fixed:
+        model = Regressor(**fixed).fit(X, y)
+    else:
+        X, X_stop, y, y_stop = _split(as_numbers(X), y)
+        model = Regressor(
+            n_estimators=MOST_ROUNDS,
+            learning_rate=0.05,
+            max_depth=4,
+            early_stopping_rounds=PATIENCE,
+        ).fit(X, y, eval_set=[(X_stop, y_stop)], verbose=False)
+
+    def predict(new):
+        dist = model.predict_distribution(as_numbers(new))
+        return dist.mean(), dist.std()
+
+    return predict
+
+
+def as_distribution(mean, sigma):
+    return Normal().distribution({"mu": mean, "psi": np.log(sigma)})

@@ -8,6 +8,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+import peers
 from lightgbm import LGBMRegressor
 from xgboost import XGBRegressor
 
@@ -31,10 +32,19 @@ def timed(function, *arguments):
     return time.perf_counter() - start, result
 
 
+def scores(y, dist):
+    rmse = np.sqrt(np.mean((dist.mean() - y) ** 2))
+    return {"rmse": rmse, "nll": metrics.nll(y, dist), "coverage": metrics.coverage(y, dist)}
+
+
 def measure(backend, variant, rows, columns, rounds):
     X, y = generate(rows, columns, seed=0)
     config = {"n_estimators": rounds, "learning_rate": 0.3, "max_depth": 6}
     model = XGBRegressor(**config) if backend == "xgboost" else LGBMRegressor(**config, verbose=-1)
+    if variant not in VARIANTS:
+        seconds, predict = timed(lambda: getattr(peers, variant)(X, y, **config))
+        X, y = generate(TEST_ROWS, columns, seed=1)
+        return {"fit_s": seconds, **scores(y, peers.as_distribution(*predict(X)))}
     if variant != "plain":
         model = SNGBMRegressor(model, verbose=False, **VARIANTS[variant])
     result = {"fit_s": timed(model.fit, X, y)[0]}
@@ -47,16 +57,16 @@ def measure(backend, variant, rows, columns, rounds):
     result["one_row_ms"] = 1e3 * np.median([timed(predict, X[:1])[0] for _ in range(50)])
     if variant == "plain":
         return result | {"rmse": np.sqrt(np.mean((model.predict(X) - y) ** 2))}
-    dist = model.predict_dist(X)
-    scores = {"nll": metrics.nll(y, dist), "coverage": metrics.coverage(y, dist)}
-    return result | {"rmse": np.sqrt(np.mean((dist.mean() - y) ** 2)), **scores}
+    return result | scores(y, model.predict_dist(X))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", default=["300000x215", "1000000x20"])
     parser.add_argument("--backends", nargs="+", default=["xgboost", "lightgbm"])
-    parser.add_argument("--variants", nargs="+", default=["defaults", "off"])
+    parser.add_argument(
+        "--variants", nargs="+", default=["defaults", "off"], help="or peers' names"
+    )
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()

@@ -99,7 +99,7 @@ def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
 
 def _check_matrix(X: Any, dtype: Any) -> Any:
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X")
     # The backends do not all take SciPy's newer sparse arrays.
     return sparse.csr_matrix(X) if sparse.issparse(X) else X

@@ -30,8 +30,10 @@ def _as_text(name: object) -> str:
 
 
 def _legend(ax: Axes, lines: Mapping[str, Any]) -> Axes:
-    # Given outright, since matplotlib leaves out labels that start with an underscore.
-    ax.legend(lines.values(), map(_as_text, lines))
+    # Set afterwards, since matplotlib leaves out labels that start with an underscore.
+    legend = ax.legend(list(lines.values()), ["name"] * len(lines))
+    for text, name in zip(legend.get_texts(), lines, strict=True):
+        text.set_text(_as_text(name))
     return ax
 
 

@@ -31,6 +31,8 @@ class UncertaintySelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         How many features to keep, or what share of them. None keeps half.
     """
 
+    support_: Array
+
     def __init__(self, model: Any = None, n_features: float | None = None) -> None:
         self.model = model
         self.n_features = n_features

@@ -148,7 +148,7 @@ def _same_rows(one: Shard, other: Shard, workers: Collective) -> bool:
             for s in (one, other)
         ]
     )
-    return bool(np.allclose(*sums, rtol=1e-12, atol=0))
+    return bool(np.allclose(sums[0], sums[1], rtol=1e-12, atol=0))
 
 
 def _check_agreement(model: Model, X: Array, workers: Collective) -> None:

@@ -35,8 +35,11 @@ def test_every_xgboost_parameter_is_classified():
     sections = [config["generic_param"], config["learner_train_param"], trees["tree_train_param"]]
     sections += [trees["gbtree_train_param"], trees["updater"][0]["hist_train_param"]]
     names = {name for section in (*sections, xgb.XGBRegressor().get_params()) for name in section}
-    # updater_seq is what XGBoost made of `updater`, and no input.
-    assert main_names(dict.fromkeys(names, 0)).keys() - classified("xgboost") <= {"updater_seq"}
+    # These two are XGBoost's own state, and no input.
+    assert main_names(dict.fromkeys(names, 0)).keys() - classified("xgboost") <= {
+        "updater_seq",
+        "rng_state",
+    }
 
 
 def test_every_lightgbm_parameter_and_alias_is_classified():

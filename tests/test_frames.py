@@ -136,7 +136,9 @@ def test_numbers_declared_to_be_category_codes(backend):
     y = 5.0 * (code[:, 0] % 2) + rng.normal(0, 0.1, 2_000)
     config = estimator(backend, max_depth=1, n_estimators=3, learning_rate=1)
     if backend == "xgboost":
-        model = SNGBMRegressor(config.set_params(feature_types=["c"])).fit(code, y)
+        model = SNGBMRegressor(config.set_params(feature_types=["c"], max_cat_to_onehot=1)).fit(
+            code, y
+        )
     else:
         model = SNGBMRegressor(config).fit(code, y, categorical_feature=[0])
     assert rmse(model.predict(code), y) < 0.2

@@ -98,12 +98,14 @@ def test_a_callback_runs_once_a_round_and_can_stop(backend):
 def test_a_learning_rate_schedule(backend):
     rates = [0.2] * 5 + [1e-9] * 25
     if backend == "xgboost":
-        # XGBoost's scheduler sets a rate after the round with its index.
-        schedule = xgb.callback.LearningRateScheduler([*rates[1:], 0])
+        schedule = xgb.callback.LearningRateScheduler(rates)
+        plain = estimator(backend, callbacks=[schedule]).fit(TRAIN.X, TRAIN.y)
     else:
         schedule = lgb.reset_parameter(learning_rate=rates)
-    short = fit(backend, {"n_estimators": 5}).predict(TEST.X)
-    np.testing.assert_allclose(fit(backend, callbacks=[schedule]).predict(TEST.X), short, atol=0.02)
+        plain = estimator(backend).fit(TRAIN.X, TRAIN.y, callbacks=[schedule])
+    error = rmse(fit(backend, callbacks=[schedule]).predict(TEST.X), TEST.mu)
+    assert error == pytest.approx(rmse(plain.predict(TEST.X), TEST.mu), rel=0.04)
+    assert error > 2 * rmse(fit(backend).predict(TEST.X), TEST.mu)
 
 
 def test_callbacks_that_need_one_booster_are_refused(tmp_path):

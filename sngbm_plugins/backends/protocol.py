@@ -1,7 +1,7 @@
 """What the training loop and the fitted model need from a boosting library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
@@ -143,7 +143,8 @@ class Backend(Protocol):
         workers: Collective,
     ) -> Binned: ...
 
-    def callbacks(self, config: Config) -> Callbacks: ...
+    @property
+    def callbacks(self) -> Callable[[Config], Callbacks]: ...
 
 
 class StandIn:

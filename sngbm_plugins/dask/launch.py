@@ -53,7 +53,8 @@ def launch(client: Client, job: Job, train: list[Any], evals: list[list[Any]]) -
             if lost := set(addresses) - set(client.nthreads()):
                 raise RuntimeError(f"Training failed: the worker(s) {sorted(lost)} were lost.")
             time.sleep(POLL_SECONDS)
-        outcome: Outcome = futures[0].result()
+        outcome = futures[0].result()
+        assert outcome is not None
         return outcome
     except BaseException:
         Event(f"{name}-stop", client).set()
@@ -65,7 +66,7 @@ def _share_out(client: Client, parts: list[Any], addresses: list[str]) -> dict[s
     """Leave each partition where it is, unless that worker already has its share."""
     holders = client.who_has(parts)
     shares: dict[str, list[Any]] = {address: [] for address in addresses}
-    left = []
+    left: list[Any] = []
     for part in parts:
         room = [
             a

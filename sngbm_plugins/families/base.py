@@ -173,7 +173,7 @@ class Family(ABC):
                 dot(weight, self.gradient(name, raw, y)),
                 (weight * self.fisher(name, raw)).sum(),
                 weight.sum(),
-                np.count_nonzero(weight),
+                float(np.count_nonzero(weight)),
             ]
         )
         if not curvature > 0:

@@ -43,7 +43,7 @@ class WarpedNormal:
     def __repr__(self) -> str:
         return f"<WarpedNormal of {len(self.slopes)} piece(s)>"
 
-    def _warp(self, u: ArrayLike) -> Array:
+    def _warp(self, u: Array) -> Array:
         piece = np.searchsorted(self.knots[1:-1], u)
         return self._intercepts[piece] + self.slopes[piece] * u
 

@@ -60,8 +60,8 @@ class Task:
         parts: dict[str, list[Any]] = {name: [np.empty(0, np.int64)] for name in self.row_columns}
         for batch in batches:
             matrices.append(to_matrix(batch, self.job.schema))
-            for name, values in parts.items():
-                values.append(batch[name].to_numpy(zero_copy_only=False))
+            for name, pieces in parts.items():
+                pieces.append(batch[name].to_numpy(zero_copy_only=False))
         X, values = np.concatenate(matrices), {n: np.concatenate(v) for n, v in parts.items()}
         del matrices, parts
         # A shuffle delivers rows in any order, and the same call must give the same model.

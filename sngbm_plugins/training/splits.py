@@ -83,7 +83,7 @@ def read_pairs(cv: Any, X: Any, y: Array, groups: Array | None) -> Pairs:
         masks.append((train, test))
     if not masks:
         raise ValueError("cv holds no splits. A generator is used up by one fit; pass a list.")
-    if repeated := int((sum(test.astype(int) for _, test in masks) > 1).sum()):
+    if repeated := int((np.sum([test for _, test in masks], axis=0) > 1).sum()):
         raise ValueError(f"The test parts of cv must be disjoint, but share {repeated} rows.")
     if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in masks):
         problem = "cv puts rows of one group on both sides of a split"
@@ -112,8 +112,8 @@ def plan(
         return Layout([Split(used)], [Split(used)])
     automatic = cv is None or isinstance(cv, str)
     if automatic and informative >= HOLD_OUT_ROWS:
-        # What holding out costs the mean does not fall with size, but what psi needs does.
-        cv = max(0.2 * (informative / HOLD_OUT_ROWS) ** -0.4, 0.04)
+        # psi needs a smaller share as rows grow, and every row held out costs the mean.
+        cv = max(0.16 * (informative / HOLD_OUT_ROWS) ** -0.3, 0.04)
     elif automatic:
         cv = 5 if informative < THREE_FOLDS_ROWS else 3
         # On little data, a fifth of the rows is too much for a tuned config to go without.

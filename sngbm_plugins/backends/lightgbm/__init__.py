@@ -1,5 +1,6 @@
 """The LightGBM backend."""
 
+from ..protocol import Forest
 from .callbacks import LightGBMCallbacks as callbacks
 from .config import (
     DEFAULT_METRIC,
@@ -16,7 +17,7 @@ from .matrices import open_matrices
 from .parameters import RULES
 
 NAME = "lightgbm"
-FOREST = LightGBMForest
+FOREST: type[Forest] = LightGBMForest
 WIDE_FLOATS = True
 EVAL_PREFIX = "valid_"
 

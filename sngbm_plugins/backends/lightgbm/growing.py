@@ -80,9 +80,10 @@ class Subsets:
 
     def _subset(self, rows: Rows) -> lgb.Dataset:
         if id(rows) not in self._built:
-            subset = self._whole.subset([], {**self._whole.params, "feature_pre_filter": False})
+            params = {**(self._whole.params or {}), "feature_pre_filter": False}
+            subset: Any = self._whole.subset([], params)
             # `subset` would sort them into a list that takes more memory than the rows do.
-            subset.used_indices = np.arange(self._whole.num_data(), dtype=np.int32)[rows]  # type: ignore[assignment]
+            subset.used_indices = np.arange(self._whole.num_data(), dtype=np.int32)[rows]
             subset.construct()
             self._built[id(rows)] = rows, subset
         return self._built[id(rows)][1]

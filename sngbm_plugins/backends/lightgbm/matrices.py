@@ -28,7 +28,7 @@ def open_matrices(matrices: Sequence[Any], config: Config) -> Iterator[Opened]:
     yield Opened(_schema(train, frame), labels, Subsets(train, evals), [train, *evals])
 
 
-def _constructed(dataset: lgb.Dataset, config: Config, reference: lgb.Dataset | None) -> Any:
+def _constructed(dataset: Any, config: Config, reference: lgb.Dataset | None) -> Any:
     """Constructing a Dataset frees its raw data and fixes its bins, so a copy is constructed."""
     try:
         dataset.num_data()
@@ -45,7 +45,7 @@ def _constructed(dataset: lgb.Dataset, config: Config, reference: lgb.Dataset | 
     return dataset
 
 
-def _schema(dataset: lgb.Dataset, frame: Any) -> Schema:
+def _schema(dataset: Any, frame: Any) -> Schema:
     names = dataset.get_feature_name()
     named = names != [f"Column_{i}" for i in range(len(names))]
     coded = sorted(as_list(dataset.params.get("categorical_column")))

@@ -1,5 +1,6 @@
 """The XGBoost backend."""
 
+from ..protocol import Forest
 from .callbacks import XGBoostCallbacks as callbacks
 from .config import (
     DEFAULT_METRIC,
@@ -16,7 +17,7 @@ from .growing import bin_rows
 from .matrices import open_matrices
 
 NAME = "xgboost"
-FOREST = XGBoostForest
+FOREST: type[Forest] = XGBoostForest
 WIDE_FLOATS = False
 EVAL_PREFIX = "validation_"
 

@@ -44,6 +44,7 @@ RULES = Rules(
             early_stopping_rounds callbacks feature_types feature_weights boost_from_average""",
         INERT="""enable_categorical importance_type validate_parameters seed_per_iteration
             disable_default_eval_metric refresh_leaf use_label_encoder
+            extmem_single_page sketch_ratio cache_opt multi_projection_ratio
             tweedie_variance_power quantile_alpha huber_slope aft_loss_distribution
             aft_loss_distribution_scale""",
     ),

@@ -21,7 +21,10 @@ class XGBoostForest(Forest):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        return cls(xgb.Booster(model_file=bytearray(data)))
+        booster = xgb.Booster(model_file=bytearray(data))
+        # XGBoost 3.0 cannot read the base_score that later versions write, and takes 0.5.
+        booster.set_param("base_score", 0.0)
+        return cls(booster)
 
     @classmethod
     def merge(cls, parts: Sequence[tuple[Any, Array]]) -> Self:

@@ -59,7 +59,7 @@ def _schema(matrix: xgb.DMatrix) -> Schema:
     names = matrix.feature_names or [f"f{i}" for i in range(width)]
     kinds = matrix.feature_types or ["q"] * width
     # XGBoost 3.0 keeps no categories. The test can go when 3.1 is the oldest.
-    stored = []
+    stored: Any = []
     if "c" in kinds and hasattr(matrix, "get_categories"):
         stored = matrix.get_categories(export_to_arrow=True).to_arrow() or []
     columns = []

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+# The newest releases of our dependencies need Python 3.12 or later.
+NEWER_PYTHON ?= python3.12
+VENV ?= .venv
+
+.PHONY: demo test lint test-versions test-oldest test-newest bench
+
+demo: $(VENV)-demo/ready
+	$(VENV)-demo/bin/python examples/revenue_forecast.py $(PANEL)
+
+test: $(VENV)/ready
+	$(VENV)/bin/python -m pytest
+
+lint: $(VENV)/ready
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+test-versions: test-oldest test-newest
+
+test-oldest test-newest: test-%: $(VENV)-%/ready
+	$(VENV)-$*/bin/python -m pytest
+
+bench: $(VENV)-bench/ready
+	for name in drop_in random_configs accuracy speed paper likelihoods cluster; do \
+		$(VENV)-bench/bin/python benchmarks/$$name.py || exit 1; \
+	done
+
+# $(call environment,PYTHON,what to install)
+define environment
+	$(1) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet $(2)
+	touch $@
+endef
+
+$(VENV)/ready: pyproject.toml
+	$(call environment,$(PYTHON),-e ".[dev]")
+
+$(VENV)-demo/ready: pyproject.toml
+	$(call environment,$(PYTHON),-e .)
+
+$(VENV)-bench/ready: pyproject.toml
+	$(call environment,$(PYTHON),-e ".[bench]")
+
+$(VENV)-oldest/ready: pyproject.toml
+	$(call environment,$(PYTHON),-e ".[dev]" $$($(PYTHON) .ci/oldest_versions.py))
+
+$(VENV)-newest/ready: pyproject.toml
+	$(call environment,$(NEWER_PYTHON),-e ".[dev]")

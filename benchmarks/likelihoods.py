@@ -1,0 +1,78 @@
+"""The families for zeros and counts, on real data."""
+
+import contextlib
+import io
+
+import data
+import numpy as np
+import pandas as pd
+import peers
+from scipy import stats
+
+from sngbm_plugins import SNGBMRegressor, metrics
+
+
+def zeros_by(label, bands, chance, is_zero, entity=None):
+    """Predicted and actual shares of zeros, and their gap in standard errors.
+
+    An entity's rows close together, so its gaps are summed before they are squared.
+    """
+    rows = pd.DataFrame({label: np.asarray(bands), "predicted": chance, "actual": is_zero})
+    table = rows.groupby(label, observed=True).mean()
+    gap = rows.actual - rows.predicted
+    variance = (rows.predicted * (1 - rows.predicted)).groupby(rows[label], observed=True).sum()
+    if entity is not None:
+        by_entity = gap.groupby([rows[label], entity], observed=True).sum()
+        variance = np.maximum(variance, (by_entity**2).groupby(level=0).sum())
+    return table.assign(z=gap.groupby(rows[label], observed=True).sum() / np.sqrt(variance))
+
+
+def deciles(values):
+    return np.argsort(np.argsort(values)) * 10 // len(values) + 1
+
+
+def texas():
+    train, test = data.texas(keep_zeros=True)
+    model = SNGBMRegressor(distribution="zero_inflated_lognormal")
+    chance = model.fit(train.X, train.y, groups=train.entity).predict_dist(test.X).cdf(0)
+    return zeros_by("decile", deciles(chance), chance, test.y == 0, test.entity)
+
+
+def claims():
+    X, y, X_test, y_test = next(data.splits("fremtpl2", 1))
+    model = SNGBMRegressor(distribution="zero_inflated_lognormal")
+    # Twice the exposure about halves the odds of no claim. It is a feature too, as that is rough.
+    model.fit(X, y, base_margin={"zero": -np.log(X.exposure)})
+    chance = model.predict_dist(X_test, base_margin={"zero": -np.log(X_test.exposure)}).cdf(0)
+    bands = pd.cut(X_test.exposure, [0, 0.1, 0.25, 0.5, 0.75, 0.99, 3])
+    return (
+        zeros_by("decile", deciles(chance), chance, y_test == 0),
+        zeros_by("exposure", bands, chance, y_test == 0),
+    )
+
+
+def bikes():
+    X, y, X_test, y_test = next(data.splits("bike_hourly", 1))
+    return {
+        name: metrics.nll(y_test, SNGBMRegressor(distribution=name).fit(X, y).predict_dist(X_test))
+        for name in ("poisson", "negative_binomial")
+    }
+
+
+def ngboost_poisson():
+    from ngboost import NGBRegressor
+    from ngboost.distns import Poisson
+
+    X, y, X_test, y_test = next(data.splits("bike_hourly", 1))
+    model = NGBRegressor(
+        Poisson, n_estimators=1_000, learning_rate=0.1, early_stopping_rounds=50, random_state=0
+    )
+    with contextlib.redirect_stdout(io.StringIO()):
+        model.fit(peers.as_numbers(X), y.astype(int))
+    return -stats.poisson.logpmf(y_test, model.predict(peers.as_numbers(X_test))).mean()
+
+
+if __name__ == "__main__":
+    for table in (texas(), *claims()):
+        print(table.round(4).to_string(), end="\n\n", flush=True)
+    print("bike_hourly, test NLL:", bikes() | {"NGBoost's Poisson": ngboost_poisson()})
