@@ -32,10 +32,15 @@ def deciles(values):
 
 
 def texas():
+    """On the later months, then on other venues in the training months."""
     train, test = data.texas(keep_zeros=True)
     model = SNGBMRegressor(distribution="zero_inflated_lognormal")
-    chance = model.fit(train.X, train.y, groups=train.entity).predict_dist(test.X).cdf(0)
-    return zeros_by("decile", deciles(chance), chance, test.y == 0, test.entity)
+    aside = pd.factorize(train.entity)[0] % 4 == 0
+    for fitting, scored in ((train, test), (train[~aside], train[aside])):
+        chance = (
+            model.fit(fitting.X, fitting.y, groups=fitting.entity).predict_dist(scored.X).cdf(0)
+        )
+        yield zeros_by("decile", deciles(chance), chance, scored.y == 0, scored.entity)
 
 
 def claims():
@@ -73,6 +78,6 @@ def ngboost_poisson():
 
 
 if __name__ == "__main__":
-    for table in (texas(), *claims()):
+    for table in (*texas(), *claims()):
         print(table.round(4).to_string(), end="\n\n", flush=True)
     print("bike_hourly, test NLL:", bikes() | {"NGBoost's Poisson": ngboost_poisson()})

@@ -127,7 +127,7 @@ class Backend(Protocol):
     def main_names(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters with their aliases resolved."""
 
-    def modest_trees(self, depth: int, leaf_rows: int, sample: float) -> dict[str, Any]: ...
+    def modest_trees(self, depth: int, leaf_size: int, sample: float) -> dict[str, Any]: ...
 
     def native_params(
         self, params: Mapping[str, Any], schema: Schema, seed: int, threads: int
@@ -144,7 +144,7 @@ class Backend(Protocol):
     ) -> Binned: ...
 
     @property
-    def callbacks(self) -> Callable[[Config], Callbacks]: ...
+    def make_callbacks(self) -> Callable[[Config], Callbacks]: ...
 
 
 class StandIn:

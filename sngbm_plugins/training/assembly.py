@@ -69,9 +69,20 @@ class Assembly:
         start = family.start(targets.y, targets.weight, offsets, self.workers)
         if self.config.base_score is not None and not head_starts:
             start[family.parameters[0]] = family.link(self.config.base_score)
-        return [self._ensemble(n, start[n], head_starts.get(n)) for n in family.parameters]
+        rows = self.workers.sample(targets.weight > 0, 10_000)
+        raw = {
+            n: start[n] + (offsets[n][rows] if n in offsets else np.zeros(len(rows))) for n in start
+        }
+        ensembles = []
+        for name in family.parameters:
+            fisher = np.broadcast_to(family.fisher(name, raw), len(rows))
+            information = min(self.workers.mean(fisher, targets.weight[rows]), 1.0)
+            ensembles.append(self._ensemble(name, start[name], information, head_starts.get(name)))
+        return ensembles
 
-    def _ensemble(self, name: str, start: float, head_start: HeadStart | None) -> Ensemble:
+    def _ensemble(
+        self, name: str, start: float, information: float, head_start: HeadStart | None
+    ) -> Ensemble:
         family, targets, rows = self.family, self.targets, len(self.targets)
         is_first = name == family.parameters[0]
         splits = splits_of(name, family, self.layout)
@@ -94,7 +105,7 @@ class Assembly:
                 if chosen.scored is not None:
                     slots[chosen.slots] = own[chosen.scored]
                 own = own[chosen.train].copy()
-            params = self._params(name, chosen.count, chosen.count / all_rows)
+            params = self._params(name, chosen.count, chosen.count / all_rows, information)
             grower = self.binned.grower(self._native(params, name, k), chosen.train, chosen.scored)
             own_weight = weight[chosen.train].astype(np.float32)
             own_weight[: chosen.padding] = 0
@@ -104,7 +115,9 @@ class Assembly:
         if head_start is not None:
             evals = [values + extra for values, extra in zip(evals, head_start.evals, strict=True)]
         rate = float(params["learning_rate"])
-        return Ensemble(name, members, slots, rows, evals, start, self._unit(name), rate)
+        return Ensemble(
+            name, members, slots, rows, evals, start, self._unit(name), rate, information
+        )
 
     def _unit(self, name: str) -> float:
         """What the booster sees as 1. Small, as XGBoost makes no split that gains under 1e-6."""
@@ -147,7 +160,7 @@ class Assembly:
         # The backends need a row on every worker. Its output goes to the spare slot.
         return (scored, slots) if len(scored) else (np.array([0]), np.array([-1]))
 
-    def _params(self, name: str, rows: int, part: float) -> dict[str, Any]:
+    def _params(self, name: str, rows: int, part: float, information: float) -> dict[str, Any]:
         backend, config = BACKENDS[self.config.backend], self.config
         rules = backend.RULES
         params = rules.select(config.params, Reach.ALL, Reach.BINS)
@@ -158,8 +171,9 @@ class Assembly:
         elif not self.layout.has_unseen:
             params |= rules.select(config.params, Reach.TREES)
         else:
-            leaf_rows = int(np.clip(np.sqrt(rows) / 2, 10, 100))
-            params |= backend.modest_trees(MODEST_DEPTH, leaf_rows, MODEST_SAMPLE)
+            # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
+            leaf_size = np.clip(np.sqrt(rows) / 2, 10, 100) * np.clip(4 * information, 0.1, 1)
+            params |= backend.modest_trees(MODEST_DEPTH, int(leaf_size), MODEST_SAMPLE)
         overrides: Mapping[str, Any] = config.overrides.get(name, {})
         return rules.in_units(params | dict(overrides), self._unit(name))
 

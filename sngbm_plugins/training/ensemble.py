@@ -50,6 +50,8 @@ class Ensemble:
     intercept: float
     unit: float
     learning_rate: float
+    # From 0 to 1: how much a row tells about the parameter. Little, for a rare event.
+    information: float
     steps: list[float] = field(default_factory=list)
     _change: Array | None = None
 

@@ -1,7 +1,7 @@
 """The lockstep round: one tree for each parameter, one line search, one step."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -70,6 +70,12 @@ class Lockstep:
 
     def values(self, rows: Rows) -> dict[str, Array]:
         return {ensemble.name: ensemble.values[rows] for ensemble in self.ensembles}
+
+    @cached_property
+    def informative_share(self) -> float:
+        """The share of rows that the first parameter learns from."""
+        informative = self.family.informative(self.ensembles[0].name, self.targets.y)
+        return self.workers.mean(informative * 1.0, self.targets.weight)
 
     def unseen_loss(self) -> float:
         assert self.checked is not None
@@ -186,7 +192,7 @@ class Lockstep:
         gain = self.family.nll(raw, check.y) - self.family.nll(moved, check.y)
         mean_gain = self.workers.mean(gain, check.weight)
         helped = mean_gain > 1e-12
-        worthwhile = mean_gain > WORTHWHILE_GAIN * ensemble.learning_rate
+        worthwhile = mean_gain > WORTHWHILE_GAIN * ensemble.learning_rate * ensemble.information
         self._rests[ensemble.name].record(self.round, worthwhile)
         ensemble.advance(step if helped else 0.0)
         if helped:

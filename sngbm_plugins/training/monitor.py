@@ -1,7 +1,7 @@
 """Watch a fit: score the eval sets, run callbacks, and say when to stop and at which round."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -44,7 +44,7 @@ class Monitor(Generic[State]):
         self._config, self._family, self._evals, self._snapshot = config, family, evals, snapshot
         self._encoded = [rows.targets.encoded(family).y for rows in evals]
         self._backend = BACKENDS[config.backend]
-        self.callbacks = self._backend.callbacks(config)
+        self.callbacks = self._backend.make_callbacks(config)
         self.history: dict[str, dict[str, list[float]]] = {}
         self._bests: dict[Any, Best[State]] = {}
         self._stopped_at: Best[State] | None = None
@@ -67,7 +67,9 @@ class Monitor(Generic[State]):
         if stopping is not None:
             watched = list(self._watched(stopping, scores))
         elif self._config.automatic and loop.checked is not None:
-            stopping = AUTOMATIC_STOPPING
+            # Where most rows are zeros, say, every gain is as much smaller.
+            least = AUTOMATIC_STOPPING.min_delta * loop.informative_share
+            stopping = replace(AUTOMATIC_STOPPING, min_delta=least)
             watched = [("unseen", loop.unseen_loss(), False)]
         else:
             return stop

@@ -1,7 +1,7 @@
 """The LightGBM backend."""
 
 from ..protocol import Forest
-from .callbacks import LightGBMCallbacks as callbacks
+from .callbacks import LightGBMCallbacks as make_callbacks
 from .config import (
     DEFAULT_METRIC,
     main_names,
@@ -25,8 +25,8 @@ __all__ = [
     "DEFAULT_METRIC",
     "RULES",
     "bin_rows",
-    "callbacks",
     "main_names",
+    "make_callbacks",
     "make_estimator",
     "modest_trees",
     "native_params",

@@ -1,7 +1,7 @@
 """The XGBoost backend."""
 
 from ..protocol import Forest
-from .callbacks import XGBoostCallbacks as callbacks
+from .callbacks import XGBoostCallbacks as make_callbacks
 from .config import (
     DEFAULT_METRIC,
     RULES,
@@ -25,8 +25,8 @@ __all__ = [
     "DEFAULT_METRIC",
     "RULES",
     "bin_rows",
-    "callbacks",
     "main_names",
+    "make_callbacks",
     "make_estimator",
     "modest_trees",
     "native_params",

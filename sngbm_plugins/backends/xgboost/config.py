@@ -177,11 +177,11 @@ def make_estimator(config: Config) -> xgb.XGBRegressor:
     return xgb.XGBRegressor(**params)
 
 
-def modest_trees(depth: int, leaf_rows: int, sample: float) -> dict[str, Any]:
+def modest_trees(depth: int, leaf_size: int, sample: float) -> dict[str, Any]:
     return {
         "max_depth": depth,
-        "min_child_weight": leaf_rows,
-        "reg_lambda": leaf_rows,
+        "min_child_weight": leaf_size,
+        "reg_lambda": leaf_size,
         "subsample": sample,
         "colsample_bynode": sample,
     }

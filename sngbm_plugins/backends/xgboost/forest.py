@@ -23,7 +23,7 @@ class XGBoostForest(Forest):
     def from_bytes(cls, data: bytes) -> Self:
         booster = xgb.Booster(model_file=bytearray(data))
         # XGBoost 3.0 cannot read the base_score that later versions write, and takes 0.5.
-        booster.set_param("base_score", 0.0)
+        booster.set_param({"base_score": 0.0})
         return cls(booster)
 
     @classmethod
