@@ -1,6 +1,8 @@
 """Generated data with a known distribution, and small helpers that many tests use."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import data
 import numpy as np
@@ -8,9 +10,18 @@ import pytest
 from lightgbm import LGBMRegressor
 from xgboost import XGBRegressor
 
+ROOT = Path(__file__).parents[1]
 needs_data = pytest.mark.skipif(
     not data.FOLDER.is_dir(), reason="the real data sets are absent; set SNGBM_DATA to their folder"
 )
+
+
+def run_page(page, marker="", **names):
+    """Run the Python blocks of a docs page that follow `marker`, and return their names."""
+    names["__name__"] = __name__
+    for code in re.findall(rf"{marker}\n```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(code, names)
+    return names
 
 
 def estimator(backend, **params):

@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 import pytest
 import random_configs
 import xgboost as xgb
-from support import TEST, TRAIN, assert_same, covered, estimator, rmse
+from support import ROOT, TEST, TRAIN, assert_same, covered, estimator, rmse
 
 from sngbm_plugins import SNGBMRegressor
 from sngbm_plugins.backends import BACKENDS
@@ -60,7 +59,7 @@ def test_every_fit_argument_is_taken(backend):
 
 
 def test_the_docs_name_every_parameter_that_has_an_effect(backend):
-    page = (Path(__file__).parents[1] / "docs" / "configs.md").read_text()
+    page = (ROOT / "docs" / "configs.md").read_text()
     rules = BACKENDS[backend].RULES
     inert = {name for name, reach in rules.reach.items() if reach is Reach.INERT}
     assert classified(backend) - inert <= set(re.findall(r"`(\w+)", page))

@@ -19,7 +19,8 @@ from cluster_support import (
     wait_for,
 )
 from distributed import Client, LocalCluster
-from support import covered, estimator
+from sklearn.base import clone
+from support import ROOT, covered, estimator, run_page
 
 from sngbm_plugins.dask import DaskSNGBMRegressor
 
@@ -40,7 +41,7 @@ def frames(rows, parts=2):
 def test_sorted_frames_match_one_machine(client, backend, order):
     # One eval partition, so that a worker has no validation rows.
     model = DaskSNGBMRegressor(estimator(backend, **CONFIG), client=client)
-    model.fit(*frames(TRAIN.sort_values(order)), eval_set=[frames(TEST, 1)])
+    model = clone(model).fit(*frames(TRAIN.sort_values(order)), eval_set=[frames(TEST, 1)])
     local, X = pickle.loads(pickle.dumps(model)).to_local(), frames(TEST, 3)[0]
     assert_as_good_as_one_machine(local, backend)
     np.testing.assert_array_equal(model.predict(X).compute(), local.predict(TEST))
@@ -64,6 +65,11 @@ def test_arrays_with_groups_offsets_and_a_large_holdout(client):
     mean, std = model.predict(X_dask, return_std=True, base_margin=groups)
     expected = model.to_local().predict(X, return_std=True, base_margin=firm)
     np.testing.assert_array_equal(da.compute(mean, std), expected)
+
+
+def test_the_docs(client):
+    model = run_page(ROOT / "docs" / "cluster.md", "<!-- dask -->", client=client)["model"]
+    assert len(model.categories_["sector"]) == 4
 
 
 def test_a_bad_label_is_named(client):

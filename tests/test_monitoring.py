@@ -30,16 +30,29 @@ def history(model):
 
 
 @pytest.mark.parametrize("cv", [3, "off"])
-def test_early_stopping_ends_at_the_best_nll(backend, cv):
+def test_early_stopping_ends_at_the_best_round(backend, cv):
     model = fit(backend, {**DEEP, "n_estimators": 300, "early_stopping_rounds": 5}, cv=cv)
-    nll = history(model)["nll"]
-    assert model.best_iteration == np.argmin(nll) == len(nll) - 6
-    assert model.best_score == min(nll)
+    watched = history(model)["nll" if cv == "off" else "rmse" if backend == "xgboost" else "l2"]
+    assert model.best_iteration == np.argmin(watched) == len(watched) - 6
+    assert model.best_score == min(watched)
     assert covered(model.predict_dist(TEST.X), TEST.y) == pytest.approx(0.9, abs=0.03)
     if cv == "off":
         shorter = fit(backend, {**DEEP, "n_estimators": model.best_iteration + 1}, cv=cv)
         assert_same(model.predict_dist(TEST.X), shorter.predict_dist(TEST.X))
         assert np.array_equal(model.feature_importance("psi"), shorter.feature_importance("psi"))
+
+
+def test_an_outlier_in_the_eval_set_does_not_stop_the_mean(backend):
+    y = np.exp(EVAL.y + 12 * (np.arange(len(EVAL.y)) == EVAL.sigma.argmin()))
+    config = estimator(backend, n_estimators=200, early_stopping_rounds=5)
+    model = SNGBMRegressor(config, distribution="lognormal")
+    mu = (
+        model.fit(TRAIN.X, np.exp(TRAIN.y), eval_set=[(EVAL.X, y)])
+        .predict_dist(EVAL.X)
+        .params["mu"]
+    )
+    assert model.best_score == pytest.approx(rmse(mu, np.log(y)), rel=1e-5)
+    assert model.best_iteration > np.argmin(history(model)["nll"]) + 10
 
 
 def test_recorded_scores_are_the_models(backend):

@@ -63,6 +63,6 @@ def test_importance_keeps_a_variance_feature_and_its_name(ax):
 def test_learning_curve(ax, backend, fitted):
     model = SNGBMRegressor(estimator(backend, early_stopping_rounds=3))
     plot.learning_curve(model.fit(TRAIN.X, TRAIN.y, eval_set=[(TEST.X, TEST.y)]), ax=ax)
-    assert min(ax.lines[0].get_ydata()) == model.best_score
+    assert list(ax.lines[0].get_ydata()) == next(iter(model.evals_result_.values()))["nll"]
     with pytest.raises(ValueError, match="eval_set"):
         plot.learning_curve(fitted, ax=ax)

@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import TEST, TRAIN, assert_same, estimator
 
 from sngbm_plugins import DistributionEstimator, SNGBMRegressor, metrics
+from sngbm_plugins.dask import DaskSNGBMRegressor
 from sngbm_plugins.selection import UncertaintySelector
 
 REPEATED_ROWS = "repeated rows fall into different folds, while a weighted row lies in one"
@@ -28,6 +29,7 @@ QUICK = {"n_estimators": 10, "learning_rate": 0.4, "n_jobs": 1}
     [
         SNGBMRegressor(cv=2),
         SNGBMRegressor(estimator("lightgbm", **QUICK)),
+        DaskSNGBMRegressor(estimator("xgboost", **QUICK), cv=2),
         DistributionEstimator(Ridge(), Ridge()),
         UncertaintySelector(SNGBMRegressor(estimator("xgboost", **QUICK), cv=2)),
     ],

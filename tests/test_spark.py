@@ -25,7 +25,7 @@ from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
-from support import covered
+from support import ROOT, covered, run_page
 from xgboost.spark import SparkXGBRegressor
 
 from sngbm_plugins import explain, metrics
@@ -89,7 +89,7 @@ def test_groups_weights_offsets_and_early_stopping(spark):
     stopping = {"validation_indicator_col": "held", "early_stopping_rounds": 3, "n_estimators": 200}
     model = regressor(max_depth=7, **columns, **stopping).fit(frame)
     local = model.to_local()
-    assert local.best_iteration == np.argmin(local.evals_result_["validation_0"]["nll"]) < 100
+    assert local.best_iteration == np.argmin(local.evals_result_["validation_0"]["rmse"]) < 100
     assert covered(local.predict_dist(TEST, base_margin=0), TEST.label) == pytest.approx(
         0.9, abs=0.03
     )
@@ -118,6 +118,22 @@ def test_a_pipeline_is_tuned_saved_and_loaded(spark, tmp_path):
 def test_the_example_with_a_three_parameter_family(spark):
     task = make_forecast_task(make_sme_revenue(400, closure_rate=0.01), keep_zeros=True)
     assert 0.86 < spark_revenue.run(spark, task, "zero_inflated_lognormal", "lightgbm") < 0.95
+
+
+def test_the_docs(spark):
+    model = run_page(ROOT / "docs" / "cluster.md", "<!-- spark -->", spark=spark)["model"]
+    assert len(model.to_local().categories_["sector"]) == 4
+
+
+def test_censoring(spark):
+    capped = TRAIN.assign(label=TRAIN.label.clip(upper=3), side=1 * (TRAIN.label >= 3))
+    model = regressor(censoring_col="side", nll_col="nll").fit(
+        frame := spark.createDataFrame(capped)
+    )
+    dist = model.to_local().predict_dist(capped)
+    assert dist.mean().max() > 3.5
+    expected = metrics.nll(capped.label, dist, censoring=capped.side)
+    assert NLLEvaluator().evaluate(model.transform(frame)) == pytest.approx(expected)
 
 
 def test_a_bad_label_is_named(spark):

@@ -1,7 +1,7 @@
 """What the training loop and the fitted model need from a boosting library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
@@ -10,7 +10,7 @@ from ..arrays import Array, Rows
 from ..collective import Collective
 from ..schema import Schema
 from .config import Config, Rules
-from .scores import Metric, Score
+from .scores import MeanLoss, Score
 
 
 class Forest(ABC):
@@ -110,7 +110,7 @@ class Backend(Protocol):
     FOREST: type[Forest]
     WIDE_FLOATS: bool
     EVAL_PREFIX: str
-    DEFAULT_METRIC: Metric
+    DEFAULT_METRIC: MeanLoss
 
     def read_estimator(self, estimator: Any, fit_args: dict[str, Any]) -> Config: ...
 
@@ -143,8 +143,7 @@ class Backend(Protocol):
         workers: Collective,
     ) -> Binned: ...
 
-    @property
-    def make_callbacks(self) -> Callable[[Config], Callbacks]: ...
+    def make_callbacks(self, config: Config) -> Callbacks: ...
 
 
 class StandIn:

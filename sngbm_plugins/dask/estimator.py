@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client, default_client
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from ..arrays import Array
 from ..backends import BACKENDS
@@ -52,7 +53,12 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         self.client = client
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_args: Any) -> Self:
-        """As SNGBMRegressor.fit, with every per-row argument partitioned like X."""
+        """As SNGBMRegressor.fit, with every per-row argument partitioned like X.
+
+        Data that is no Dask collection is fitted in this process.
+        """
+        if not dask.is_dask_collection(X):
+            return super().fit(X, y, sample_weight, **fit_args)
         settings = self._settings(fit_args)
         arguments = one_name_each({**fit_args, "sample_weight": sample_weight})
         if refused := arguments.keys() & {"xgb_model", "feature_name"}:
@@ -108,6 +114,10 @@ class DaskSNGBMRegressor(SNGBMRegressor):
             for block, margin, size in zip(features, margins, sizes, strict=True)
         ]
         return da.concatenate(results, allow_unknown_chunksizes=True)
+
+    def __sklearn_clone__(self) -> Self:
+        params = self.get_params(deep=False)
+        return type(self)(client=params.pop("client"), **clone(params, safe=False))
 
     def __getstate__(self) -> dict[str, Any]:
         # A client is a live connection, and cannot be pickled.

@@ -6,10 +6,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from ..arrays import Raw
 from ..backends import BACKENDS
 from ..backends.config import Config, Stopping
-from ..backends.scores import Forecast, Score, nll
-from ..families import Family
+from ..backends.scores import Forecast, MeanLoss, Score, nll
+from ..families import Family, Normal
 from ..targets import Targets
 from .loop import Lockstep
 from .settings import AUTOMATIC_STOPPING
@@ -92,9 +93,24 @@ class Monitor(Generic[State]):
             row_nll = self._family.nll(raw, self._encoded[position])
         forecast = Forecast(targets.y, mean, targets.weight, row_nll, loop.workers, position)
         chosen = [score for metric in self._config.metrics for score in metric(forecast)]
-        self._chosen_names = list(dict.fromkeys(score[0] for score in chosen)) or ["nll"]
-        usual = self._backend.DEFAULT_METRIC(forecast) + nll(forecast)
-        return list({score[0]: score for score in chosen + usual}.values())
+        usual = self._backend.DEFAULT_METRIC(forecast)
+        own_loss = nll(forecast)
+        # With unseen rows psi guards itself, and only mu needs stopping. The NLL, before the shape
+        # is calibrated, would stop it early on account of a few large errors.
+        if self._family.least_squares and loop.checked is not None:
+            own_loss = usual if type(self._family) is Normal else self._mu_error(forecast, raw)
+        self._chosen_names = list(dict.fromkeys(score[0] for score in chosen or own_loss))
+        return list(
+            {score[0]: score for score in chosen + usual + own_loss + nll(forecast)}.values()
+        )
+
+    def _mu_error(self, forecast: Forecast, raw: Raw) -> list[Score]:
+        """The first parameter's error against the target that it fits, such as ln y."""
+        first, y = self._family.parameters[0], self._encoded[forecast.position]
+        weight = forecast.weight * self._family.informative(first, y)
+        return MeanLoss("mu_rmse", "squared", root=True)(
+            replace(forecast, y=y, mean=raw[first], weight=weight)
+        )
 
     def _watched(
         self, stopping: Stopping, scores: dict[str, list[Score]]

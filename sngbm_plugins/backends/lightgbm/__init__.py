@@ -1,7 +1,7 @@
 """The LightGBM backend."""
 
 from ..protocol import Forest
-from .callbacks import LightGBMCallbacks as make_callbacks
+from .callbacks import make_callbacks
 from .config import (
     DEFAULT_METRIC,
     main_names,

@@ -51,3 +51,7 @@ class LightGBMCallbacks:
 
     def finish(self) -> None:
         """LightGBM's callbacks have no such step."""
+
+
+def make_callbacks(config: Config) -> LightGBMCallbacks:
+    return LightGBMCallbacks(config)

@@ -30,7 +30,7 @@ METRICS = {
     "gamma": MeanLoss("gamma", "gamma"),
 }
 NO_METRIC = ("", "none", "na", "null", "custom")
-DEFAULT_METRIC: Metric = METRICS["l2"]
+DEFAULT_METRIC = METRICS["l2"]
 _DEFAULTS = lgb.LGBMRegressor().get_params()
 
 

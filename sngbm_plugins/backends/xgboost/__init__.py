@@ -1,7 +1,7 @@
 """The XGBoost backend."""
 
 from ..protocol import Forest
-from .callbacks import XGBoostCallbacks as make_callbacks
+from .callbacks import make_callbacks
 from .config import (
     DEFAULT_METRIC,
     RULES,

@@ -42,3 +42,7 @@ class XGBoostCallbacks:
     def finish(self) -> None:
         for callback in self._callbacks:
             callback.after_training(self._model)
+
+
+def make_callbacks(config: Config) -> XGBoostCallbacks:
+    return XGBoostCallbacks(config)

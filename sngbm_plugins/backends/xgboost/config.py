@@ -19,7 +19,7 @@ from ..config import (
     parameters_of,
     plain_values,
 )
-from ..scores import Forecast, MeanLoss, Metric, Score, named_metric
+from ..scores import Forecast, MeanLoss, Score, named_metric
 
 ALIASES = {
     "eta": "learning_rate",
@@ -87,7 +87,7 @@ METRICS = {
         MeanLoss("gamma-deviance", "gamma_deviance"),
     )
 }
-DEFAULT_METRIC: Metric = METRICS["rmse"]
+DEFAULT_METRIC = METRICS["rmse"]
 
 
 @dataclass(frozen=True)
