@@ -23,7 +23,11 @@ EVAL_PREFIX = "valid_"
 
 __all__ = [
     "DEFAULT_METRIC",
+    "EVAL_PREFIX",
+    "FOREST",
+    "NAME",
     "RULES",
+    "WIDE_FLOATS",
     "bin_rows",
     "main_names",
     "make_callbacks",
