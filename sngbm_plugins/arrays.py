@@ -31,7 +31,7 @@ def blocks(rows: int) -> list[slice]:
 
 
 def dot(*vectors: Array) -> float:
-    """The sum of the products, outside BLAS, whose threads would fight the boosters' for the cores."""
+    """The sum of the products, outside BLAS, whose threads would fight the boosters'."""
     return float(np.einsum(",".join("i" * len(vectors)), *vectors))
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyspark
 import pytest
 import spark_revenue
 from cluster_support import (
@@ -180,6 +181,7 @@ def test_an_existing_spark_xgb_estimator_is_copied(spark):
         SparkSNGBMRegressor.from_spark_xgb(SparkXGBRegressor(pred_contrib_col="shap"))
 
 
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="PySpark 3.5 comes without a Connect server")
 def test_spark_connect(tmp_path):
     script = Path(__file__).with_name("spark_connect_job.py")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
