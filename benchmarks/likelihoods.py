@@ -7,7 +7,6 @@ import data
 import numpy as np
 import pandas as pd
 import peers
-from scipy import stats
 
 from sngbm_plugins import SNGBMRegressor, metrics
 
@@ -64,20 +63,22 @@ def bikes():
     }
 
 
-def ngboost_poisson():
-    from ngboost import NGBRegressor
-    from ngboost.distns import Poisson
+def ngboost_bikes():
+    from ngboost import NGBRegressor, distns
 
     X, y, X_test, y_test = next(data.splits("bike_hourly", 1))
-    model = NGBRegressor(
-        Poisson, n_estimators=1_000, learning_rate=0.1, early_stopping_rounds=50, random_state=0
-    )
-    with contextlib.redirect_stdout(io.StringIO()):
-        model.fit(peers.as_numbers(X), y.astype(int))
-    return -stats.poisson.logpmf(y_test, model.predict(peers.as_numbers(X_test))).mean()
+    X, X_test, nll = peers.as_numbers(X), peers.as_numbers(X_test), {}
+    for family in (distns.Poisson, distns.NegativeBinomial):
+        model = NGBRegressor(
+            family, n_estimators=1_000, learning_rate=0.1, early_stopping_rounds=50, random_state=0
+        )
+        with contextlib.redirect_stdout(io.StringIO()):
+            model.fit(X, y.astype(int))
+        nll[f"NGBoost's {family.__name__}"] = -model.score(X_test, y_test.astype(int))
+    return nll
 
 
 if __name__ == "__main__":
     for table in (*texas(), *claims()):
         print(table.round(4).to_string(), end="\n\n", flush=True)
-    print("bike_hourly, test NLL:", bikes() | {"NGBoost's Poisson": ngboost_poisson()})
+    print("bike_hourly, test NLL:", bikes() | ngboost_bikes())

@@ -51,7 +51,9 @@ def read_panel(path, date_format):
     if any(list(table.columns).count(name) != 1 for name in COLUMNS):
         raise ValueError(f"{path} needs the columns {COLUMNS}, but has {list(table.columns)}.")
     table = table[COLUMNS].dropna(how="all")
-    table["target"] = table["target"].replace(["NA", "N/A", "NaN", "nan", "NULL", "null"], None)
+    table["target"] = table["target"].replace(
+        ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"], None
+    )
     dates = table["date"].astype(str) if table["date"].dtype.kind in "iu" else table["date"]
     parsed = {
         "date": (

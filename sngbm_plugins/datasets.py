@@ -111,6 +111,11 @@ def make_forecast_task(panel: pd.DataFrame, *, keep_zeros: bool = False) -> Fore
     12-month means. `y` is NaN where one of the next six months is unknown or their sum is not
     positive. With `keep_zeros`, such sums are 0, and so is each month after an entity's last row.
     """
+    target = panel["target"].to_numpy(dtype=float, na_value=np.nan)
+    if len(target) == 0:
+        raise ValueError("The panel has no rows.")
+    if infinite := int(np.isinf(target).sum()):
+        raise ValueError(f"The panel's target is infinite in {infinite} row(s).")
     entity_code, entities = pd.factorize(panel["entity"], sort=True)
     month = panel["date"].dt.tz_localize(None).to_numpy().astype("datetime64[M]")
     if unnamed := int(((entity_code < 0) | np.isnat(month)).sum()):
@@ -127,7 +132,7 @@ def make_forecast_task(panel: pd.DataFrame, *, keep_zeros: bool = False) -> Fore
         raise ValueError(f"The panel spans {months} months; it must span 12 to 1,200.")
     # An absent row is an unknown month, so lags come from the calendar and not from row order.
     revenue = np.full((len(entities), months + HORIZON_MONTHS), np.nan)
-    revenue[entity_code, column] = panel["target"].to_numpy(dtype=float, na_value=np.nan)
+    revenue[entity_code, column] = target
     if keep_zeros:
         last_row = pd.Series(column).groupby(entity_code).max().to_numpy()
         revenue[:, :months][np.arange(months) > last_row[:, None]] = 0

@@ -10,12 +10,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", params=["xgboost", "lightgbm"])
+# By module: a wider scope would interleave the modules, and start each cluster three times.
+@pytest.fixture(scope="module", params=["xgboost", "lightgbm"])
 def backend(request):
     return request.param
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def fitted(backend):
     """A model that tests only read."""
     return SNGBMRegressor(estimator(backend)).fit(TRAIN.X, TRAIN.y)

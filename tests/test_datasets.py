@@ -49,5 +49,9 @@ def test_no_training_outcome_lies_after_a_test_origin():
 def test_unusable_panels_are_explained():
     with pytest.raises(ValueError, match="repeat an entity's month"):
         make_forecast_task(pd.concat([PANEL, PANEL.iloc[:1]]))
+    with pytest.raises(ValueError, match="no rows"):
+        make_forecast_task(PANEL.iloc[:0])
+    with pytest.raises(ValueError, match="infinite in 1 row"):
+        make_forecast_task(PANEL.replace({"target": {18.0: np.inf}}))
     with pytest.raises(ValueError, match="24 months"):
         make_forecast_task(PANEL).split()
