@@ -25,9 +25,16 @@ def thin(rows: Array, limit: int) -> Array:
     return rows[np.sort(chosen)]
 
 
-def blocks(rows: int) -> list[slice]:
+def to_host(values: Any) -> Array:
+    """The NumPy array for a NumPy or CuPy array."""
+    return values.get() if hasattr(values, "__cuda_array_interface__") else values
+
+
+def blocks(values: Array) -> list[slice]:
     """Runs of rows short enough that a formula's temporaries stay in the processor's cache."""
-    return [slice(start, start + 32_768) for start in range(0, rows, 32_768)]
+    if hasattr(values, "__cuda_array_interface__"):
+        return [slice(None)]
+    return [slice(start, start + 32_768) for start in range(0, len(values), 32_768)]
 
 
 def dot(*vectors: Array) -> float:

@@ -51,6 +51,7 @@ def fit_local(X: Any, y: Any, settings: Settings, arguments: dict[str, Any]) -> 
         arguments.get("base_margin"),
         arguments.get("censoring"),
     )
+    # Before rows are split or dropped by their values.
     check_targets(targets, family)
     groups = read_groups(arguments.get("groups"), len(targets))
     cv = settings.cv if is_simple(settings.cv) else read_pairs(settings.cv, X, targets.y, groups)
@@ -65,7 +66,7 @@ def fit_local(X: Any, y: Any, settings: Settings, arguments: dict[str, Any]) -> 
     data = TrainingData(
         schema,
         targets,
-        place_rows(len(targets), groups, settings.seed),
+        lambda: place_rows(len(targets), groups, settings.seed),
         evals,
         lambda config: backend.bin_rows(
             matrix, targets.weight, eval_matrices, schema, config, ALONE

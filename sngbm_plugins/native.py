@@ -102,7 +102,7 @@ def train(
         data = TrainingData(
             opened.schema,
             targets,
-            place_rows(len(targets), groups, settings.seed),
+            lambda: place_rows(len(targets), groups, settings.seed),
             [
                 EvalSet(n, t, np.array_equal(t.y, targets.y))
                 for n, t in zip(names, held, strict=True)

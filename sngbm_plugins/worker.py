@@ -121,7 +121,7 @@ def train_shard(
     data = TrainingData(
         job.schema,
         train.targets,
-        place,
+        lambda: place,
         [
             EvalSet(name, shard.targets, _same_rows(shard, train, workers))
             for name, shard in zip(job.eval_names, evals, strict=True)

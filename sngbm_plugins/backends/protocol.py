@@ -62,8 +62,12 @@ class Grower(Protocol):
     # The round in which each of the booster's trees was grown, counting calls to `grow`.
     tree_rounds: list[int]
 
-    def grow(self, gradient: Array, hessian: Array) -> list[Array]:
-        """Add a round. Returns its output on the training rows, scored rows and each eval set."""
+    def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
+        """Add a round. Returns its output on the training rows, scored rows and each eval set.
+
+        `hessian` is None in every round or in none, and then stands for 1. The outputs are
+        float32 arrays of the same kind as `gradient`, and the caller's to keep or overwrite.
+        """
 
 
 class Binned(Protocol):
@@ -73,6 +77,9 @@ class Binned(Protocol):
     concurrent: bool
 
     def grower(self, params: dict[str, Any], train: Rows, scored: Array | None) -> Grower: ...
+
+    def release(self) -> None:
+        """Free what only further calls to `grower` would need."""
 
     def close(self) -> None: ...
 

@@ -9,12 +9,14 @@ import numpy as np
 from ..arrays import Array, Rows
 from ..backends import BACKENDS
 from ..backends.config import Config, Reach
-from ..backends.protocol import Binned
+from ..backends.protocol import Binned, Grower
 from ..collective import Collective
 from ..families import Family
 from ..schema import Schema
 from ..targets import Targets
-from .ensemble import Ensemble, Member
+from .device import Put
+from .ensemble import Ensemble
+from .member import LikelihoodMember, Member, ResidualMember
 from .splits import Layout, Split
 
 ALL_ROWS = slice(None)
@@ -57,9 +59,21 @@ class Assembly:
     workers: Collective
     seed: int
     threads: int
+    put: Put
 
     def __post_init__(self) -> None:
         self._positions: dict[tuple[int, bool], _Chosen] = {}
+        self._weighted = self.workers.count(self.targets.weight != 1) > 0
+        # The rows on which the loop needs the parameters' values. A least-squares booster needs
+        # none on its own rows, so on large data these are just the few that are held out.
+        self.tracked: Rows = ALL_ROWS
+        family = self.family
+        all_unseen = set(family.parameters[1:]) <= set(family.from_unseen)
+        if self.layout.has_unseen and family.least_squares and all_unseen:
+            tracked = self.layout.unseen.copy()
+            # Padding repeats the first row.
+            tracked[:1] = True
+            self.tracked = ALL_ROWS if tracked.all() else np.flatnonzero(tracked)
 
     def ensembles(self, head_starts: Mapping[str, HeadStart]) -> list[Ensemble]:
         family, targets = self.family, self.targets
@@ -83,34 +97,21 @@ class Assembly:
     def _ensemble(
         self, name: str, start: float, information: float, head_start: HeadStart | None
     ) -> Ensemble:
-        family, targets, rows = self.family, self.targets, len(self.targets)
-        is_first = name == family.parameters[0]
+        family, targets = self.family, self.targets
         splits = splits_of(name, family, self.layout)
         informative = family.informative(name, targets.y)
-        weight = targets.weight
-        if not is_first:
-            weight = weight / self.workers.mean(weight, (weight > 0) * 1.0)
-        base = start + targets.offsets.get(name, np.zeros(rows))
-        second_opinions = np.full(rows * (splits[0].twice_out is not None), np.nan)
-        slots = np.r_[base, second_opinions, 0.0]
         all_rows = self.workers.count(informative & (targets.weight > 0))
+        base = np.broadcast_to(start + targets.offsets.get(name, 0.0), len(targets))
+        rows = len(base[self.tracked])
+        second_opinions = np.full(rows * (splits[0].twice_out is not None), np.nan)
+        slots = self.put(np.r_[base[self.tracked], second_opinions, 0.0])
         members = []
         for k, (split, share) in enumerate(zip(splits, shares(splits), strict=True)):
             chosen = self._rows(split, informative, self._extra(name, k))
-            own = base if head_start is None else base + head_start.by_member[k]
-            if not self.layout.has_unseen:
-                slots[:rows] = own
-                own = slots[:rows][chosen.train]
-            else:
-                if chosen.scored is not None:
-                    slots[chosen.slots] = own[chosen.scored]
-                own = own[chosen.train].copy()
             params = self._params(name, chosen.count, chosen.count / all_rows, information)
             grower = self.binned.grower(self._native(params, name, k), chosen.train, chosen.scored)
-            own_weight = weight[chosen.train].astype(np.float32)
-            own_weight[: chosen.padding] = 0
-            y = targets.y[chosen.train]
-            members.append(Member(grower, chosen.train, chosen.slots, y, own_weight, own, share))
+            own = base if head_start is None else base + head_start.by_member[k]
+            members.append(self._member(name, grower, chosen, share, own, slots))
         evals = [start + rows.offsets.get(name, np.zeros(len(rows))) for rows in self.evals]
         if head_start is not None:
             evals = [values + extra for values, extra in zip(evals, head_start.evals, strict=True)]
@@ -118,6 +119,39 @@ class Assembly:
         return Ensemble(
             name, members, slots, rows, evals, start, self._unit(name), rate, information
         )
+
+    def _member(
+        self, name: str, grower: Grower, chosen: _Chosen, share: float, own: Array, slots: Array
+    ) -> Member:
+        """A booster that starts from `own`, which also goes into its part of `slots`."""
+        family, put, unit = self.family, self.put, self._unit(name)
+        own_slots = None if chosen.slots is None else put(chosen.slots)
+        common = grower, own_slots, self._weight(name, chosen), share, unit
+        y = self.targets.y[chosen.train]
+        if own_slots is not None:
+            slots[own_slots] = put(own[chosen.scored])
+        if self.layout.has_unseen and family.least_squares and name == family.parameters[0]:
+            residual = family.tree_targets(name, {name: own[chosen.train]}, y)[0] / unit
+            return ResidualMember(*common, put(residual.astype(np.float32)))
+        train = chosen.train if isinstance(chosen.train, slice) else put(self.find(chosen.train))
+        if self.layout.has_unseen:
+            return LikelihoodMember(*common, train, put(y), put(own[chosen.train].copy()))
+        slots[: len(own)] = put(own)
+        return LikelihoodMember(*common, train, put(y), slots[: len(own)][train])
+
+    def _weight(self, name: str, chosen: _Chosen) -> Array | None:
+        if not (self._weighted or self.workers.sum(chosen.padding)):
+            return None
+        weight = self.targets.weight
+        # The first booster takes the weights as the plain estimator would.
+        mean = 1.0 if name == self.family.parameters[0] else self.workers.mean(weight, weight > 0)
+        own = (weight[chosen.train] / mean).astype(np.float32)
+        own[: chosen.padding] = 0
+        return self.put(own)
+
+    def find(self, rows: Array) -> Array:
+        """The positions of these rows among the tracked ones."""
+        return rows if isinstance(self.tracked, slice) else np.searchsorted(self.tracked, rows)
 
     def _unit(self, name: str) -> float:
         """What the booster sees as 1. Small, as XGBoost makes no split that gains under 1e-6."""
@@ -156,7 +190,8 @@ class Assembly:
             return None, None
         twice_out = np.zeros_like(split.test) if split.twice_out is None else split.twice_out
         scored = np.flatnonzero(split.test | twice_out | (False if extra is None else extra))
-        slots = scored + len(twice_out) * twice_out[scored]
+        tracked = len(twice_out) if isinstance(self.tracked, slice) else len(self.tracked)
+        slots = self.find(scored) + tracked * twice_out[scored]
         # The backends need a row on every worker. Its output goes to the spare slot.
         return (scored, slots) if len(scored) else (np.array([0]), np.array([-1]))
 

@@ -54,26 +54,27 @@ class Calibrator:
 
     def snapshot(self) -> Snapshot:
         ensembles, rows = self._loop.ensembles, self._rows
-        values, second_opinion = {}, ensembles[0].second_opinion
-        if rows is not None:
-            for e in ensembles:
-                values[e.name] = (e.values if self._eval is None else e.evals[self._eval])[rows]
+        values, second_opinion = {}, None
+        if rows is not None and self._eval is not None:
+            values = {e.name: e.evals[self._eval][rows] for e in ensembles}
+        elif rows is not None:
+            values, second_opinion = self._loop.values(rows), ensembles[0].second_opinion(rows)
         return Snapshot(
             self._loop.round,
             {e.name: len(e.steps) for e in ensembles},
             {e.name: e.intercept for e in ensembles},
             values,
-            None if second_opinion is None else second_opinion[rows],
+            second_opinion,
         )
 
-    def apply(self, model: Model, state: Snapshot, place: Array) -> Model:
-        """The training rows of a group share their `place`."""
+    def apply(self, model: Model, state: Snapshot, groups: Array) -> Model:
+        """`groups` has a label for each of the loop's checked rows."""
         if self._mode is None or self._rows is None:
             return model
         workers = self._loop.workers
         unseen = _gather(model, self._targets.take(self._rows), state.values, workers)
         if self._eval is None:
-            unseen = replace(unseen, groups=workers.gather(place[self._rows]))
+            unseen = replace(unseen, groups=workers.gather(groups))
         if state.second_opinion is not None:
             unseen = replace(
                 unseen,

@@ -20,6 +20,7 @@ from ..schema import Schema
 from ..targets import Targets, check_targets, with_censoring
 from .assembly import Assembly
 from .calibration import CALIBRATION_ROWS, Calibrator, Snapshot
+from .device import array_device
 from .lanes import Lanes
 from .loop import Lockstep
 from .monitor import EvalSet, Monitor
@@ -35,8 +36,8 @@ LANE_CELLS = 100_000
 class TrainingData:
     schema: Schema
     targets: Targets
-    # Each row's place in [0, 1), which decides its fold.
-    place: Array
+    # Each row's place in [0, 1), which decides its fold. Made on demand, as it is soon done with.
+    place: Callable[[], Array]
     evals: Sequence[EvalSet]
     bin: Callable[[Config], Binned]
     earlier: Earlier | None = None
@@ -52,17 +53,16 @@ def fit_model(
     robust = not is_off(settings.cv)
     scoring_family = targets.prepared(family, workers, robust=False)[0] if evals else family
     training_family, targets = targets.prepared(family, workers, robust)
-    used = targets.weight > 0
-    rows = workers.count(used & family.informative(family.parameters[0], targets.y))
+    rows = workers.count((targets.weight > 0) & family.informative(family.parameters[0], targets.y))
     if rows == 0:
         raise ValueError(f"No row says anything about {family.parameters[0]}: all targets are 0.")
-    layout = plan(settings.cv, data.place, used, rows, workers, thrifty=settings.config.automatic)
+    layout, checked, groups = _plan(data, settings, rows, workers)
     config = sized_config(settings.config, rows, layout.has_unseen, bool(data.evals))
     head_starts = {} if data.earlier is None else data.earlier.head_starts(family, layout)
-    with closing(data.bin(config)) as binned:
+    with closing(data.bin(config)) as binned, array_device(config, family) as put:
         cells = rows * len(data.schema.columns)
         lane_count = _lane_count(binned, config, layout, cells, len(family.parameters), workers)
-        ensembles = Assembly(
+        assembly = Assembly(
             binned=binned,
             config=config,
             schema=data.schema,
@@ -73,11 +73,16 @@ def fit_model(
             workers=workers,
             seed=settings.seed,
             threads=thread_count(config.threads) // lane_count,
-        ).ensembles(head_starts)
-        checked = workers.sample(layout.checked, CALIBRATION_ROWS) if layout.has_unseen else None
+            put=put,
+        )
+        ensembles = assembly.ensembles(head_starts)
+        targets = targets.take(assembly.tracked)
+        unseen = assembly.find(checked) if layout.has_unseen else None
+        del assembly
+        binned.release()
         with closing(Lanes(lane_count)) as lanes:
             loop = Lockstep(
-                training_family, ensembles, targets, checked, config.rounds, lanes, workers
+                training_family, ensembles, targets, unseen, config.rounds, lanes, workers
             )
             calibrator = Calibrator(loop, evals, family, settings.calibration)
             monitor = Monitor(config, scoring_family, evals, calibrator.snapshot)
@@ -96,7 +101,7 @@ def fit_model(
         history=monitor.history,
         best_score=None if best is None else best.score,
     )
-    return calibrator.apply(model, state, data.place), layout
+    return calibrator.apply(model, state, groups), layout
 
 
 def _check(data: TrainingData, family: Family, workers: Collective) -> None:
@@ -108,6 +113,16 @@ def _check(data: TrainingData, family: Family, workers: Collective) -> None:
                 raise ValueError("It needs the same offsets as the training rows.")
         except ValueError as error:
             raise ValueError(f"In the eval set {rows.name!r}: {error}") from None
+
+
+def _plan(
+    data: TrainingData, settings: Settings, rows: int, workers: Collective
+) -> tuple[Layout, Array, Array]:
+    """The layout, and the unseen rows that check and calibrate, with a label for their groups."""
+    place, used = data.place(), data.targets.weight > 0
+    layout = plan(settings.cv, place, used, rows, workers, thrifty=settings.config.automatic)
+    checked = workers.sample(layout.checked if layout.has_unseen else used[:0], CALIBRATION_ROWS)
+    return layout, checked, place[checked]
 
 
 def _lane_count(

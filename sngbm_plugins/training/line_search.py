@@ -5,28 +5,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Array, Raw, dot
+from ..arrays import Array, Raw, dot, to_host
 from ..collective import Collective
 from ..families import Family
+from ..targets import Targets
+from .ensemble import Ensemble, values_at
+from .member import LikelihoodMember, ResidualMember
 
 TOLERANCE = 1e-4
+# One number needs only a sample of the rows.
+SAMPLE_ROWS = 25_000
 
 # This worker's part of the loss, as a function of the step.
 Term = Callable[[float], float]
-
-
-def likelihood_term(family: Family, raw: Raw, directions: Raw, y: Array, weight: Array) -> Term:
-    def loss(step: float) -> float:
-        moved = {name: raw[name] + step * direction for name, direction in directions.items()}
-        with np.errstate(over="ignore", invalid="ignore"):
-            value = dot(weight, family.nll({**raw, **moved}, y))
-        return value if abs(value) < 1e200 else 1e200 * (1 + step)
-
-    return loss
-
-
-def parabola_term(slope: float, curvature: float) -> Term:
-    return lambda step: step * (slope + step * curvature / 2)
 
 
 def line_search(terms: Sequence[Term], workers: Collective, longest: float) -> float:
@@ -40,3 +31,64 @@ def line_search(terms: Sequence[Term], workers: Collective, longest: float) -> f
         return longest
     found = optimize.minimize_scalar(loss, bounds=(0, longest), options={"xatol": TOLERANCE})
     return float(found.x) if found.fun < at_zero else 0.0
+
+
+class Terms:
+    """The losses along the last trees, for `line_search`."""
+
+    def __init__(
+        self, family: Family, ensembles: Sequence[Ensemble], targets: Targets, workers: Collective
+    ) -> None:
+        self._family, self._ensembles = family, ensembles
+        self._targets, self._workers = targets, workers
+        self._weight_unit = workers.mean(targets.weight, targets.weight > 0)
+        self._joint_rows = workers.sample(targets.weight > 0, SAMPLE_ROWS)
+        self._samples: dict[str, tuple[Array, Array, Targets]] = {}
+
+    def joint(self) -> Term:
+        """The plain likelihood, with every parameter moving on the same rows."""
+        rows = self._joint_rows
+        directions = {ensemble.name: ensemble.proposal(rows) for ensemble in self._ensembles}
+        y, weight = self._targets.y[rows], self._targets.weight[rows] / self._weight_unit
+        return self._likelihood(values_at(self._ensembles, rows), directions, y, weight)
+
+    def of(self, ensemble: Ensemble, checked: Array, check: Targets) -> Term:
+        """One parameter's loss on the rows that its first booster learns from."""
+        member = ensemble.members[0]
+        if isinstance(member, ResidualMember):
+            return self._least_squares(ensemble, member, checked, check)
+        assert isinstance(member, LikelihoodMember)
+        if ensemble.name not in self._samples:
+            self._samples[ensemble.name] = self._sample(member, ensemble is self._ensembles[0])
+        sample, rows, targets = self._samples[ensemble.name]
+        raw = values_at(self._ensembles, rows) | {ensemble.name: to_host(member.own[sample])}
+        direction = {ensemble.name: ensemble.direction(member.outputs[0][sample])}
+        return self._likelihood(raw, direction, targets.y, targets.weight)
+
+    def _sample(self, member: LikelihoodMember, is_first: bool) -> tuple[Array, Array, Targets]:
+        """Some of its rows, their tracked positions, and targets weighted to stand for all."""
+        weight = np.ones(len(member.y)) if member.weight is None else to_host(member.weight)
+        sample = self._workers.sample(weight > 0, SAMPLE_ROWS)
+        rows = sample if isinstance(member.train, slice) else to_host(member.train[sample])
+        scale = len(weight) / max(len(sample), 1) / (self._weight_unit if is_first else 1)
+        return sample, rows, Targets(self._targets.y[rows], weight[sample].astype(float) * scale)
+
+    def _least_squares(
+        self, ensemble: Ensemble, member: ResidualMember, checked: Array, check: Targets
+    ) -> Term:
+        """Exact over all rows, at one typical variance: precise rows must not stall the mean."""
+        few = slice(None, None, len(checked) // 1000 + 1)
+        variance = 1 / self._family.fisher(ensemble.name, values_at(self._ensembles, checked[few]))
+        typical = self._workers.mean(variance, check.weight[few]) or ensemble.unit**2
+        scale = ensemble.unit**2 / typical / self._weight_unit
+        (slope, curvature), rate = member.parabola(), ensemble.learning_rate
+        return lambda step: scale * step / rate * (slope + step / rate * curvature / 2)
+
+    def _likelihood(self, raw: Raw, directions: Raw, y: Array, weight: Array) -> Term:
+        def loss(step: float) -> float:
+            moved = {name: raw[name] + step * direction for name, direction in directions.items()}
+            with np.errstate(over="ignore", invalid="ignore"):
+                value = dot(weight, self._family.nll({**raw, **moved}, y))
+            return value if abs(value) < 1e200 else 1e200 * (1 + step)
+
+        return loss

@@ -3,18 +3,15 @@
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-import numpy as np
-
-from ..arrays import Array, Rows, dot
+from ..arrays import Array, Rows
 from ..collective import Collective
 from ..families import Family
 from ..targets import Targets
-from .ensemble import Ensemble, Member
+from .ensemble import Ensemble, values_at
 from .lanes import Lanes
-from .line_search import Term, likelihood_term, line_search, parabola_term
+from .line_search import Terms, line_search
+from .member import Member
 
-# One number needs only a sample of the rows.
-LINE_SEARCH_ROWS = 25_000
 LONGEST_STEP = 2.0
 LONGEST_REST = 16
 # While the first parameter's unseen error still falls this fast, the others wait: they would
@@ -40,6 +37,7 @@ class Rest:
 class Lockstep:
     family: Family
     ensembles: list[Ensemble]
+    # Of the rows whose values the ensembles track.
     targets: Targets
     # Unseen rows that decide intercepts and resting. None is Algorithm 1 as published.
     checked: Array | None
@@ -51,14 +49,8 @@ class Lockstep:
     _settled: bool = False
 
     def __post_init__(self) -> None:
-        weight = self.targets.weight
-        self._weight_unit = self.workers.mean(weight, (weight > 0) * 1.0)
         self._rests = {ensemble.name: Rest() for ensemble in self.ensembles[1:]}
-        self._samples = {
-            e.name: self.workers.sample(e.members[0].weight > 0, LINE_SEARCH_ROWS)
-            for e in self.ensembles
-        }
-        self._joint_sample = self.workers.sample(weight > 0, LINE_SEARCH_ROWS)
+        self._terms = Terms(self.family, self.ensembles, self.targets, self.workers)
         self._checks: dict[str, tuple[Array, Targets]] = {}
         if self.checked is not None:
             for ensemble in self.ensembles:
@@ -69,7 +61,7 @@ class Lockstep:
                 self._recentre(ensemble)
 
     def values(self, rows: Rows) -> dict[str, Array]:
-        return {ensemble.name: ensemble.values[rows] for ensemble in self.ensembles}
+        return values_at(self.ensembles, rows)
 
     @cached_property
     def informative_share(self) -> float:
@@ -99,13 +91,14 @@ class Lockstep:
             if ensemble not in awake:
                 ensemble.advance(0.0)
         if self.checked is None:
-            step = rate_factor * line_search([self._joint_term()], self.workers, LONGEST_STEP)
+            step = rate_factor * line_search([self._terms.joint()], self.workers, LONGEST_STEP)
             for ensemble in awake:
                 ensemble.advance(step)
         else:
             # A longer step along a least-squares tree would only undo the config's regularisation.
             longest = 1.0 if self.family.least_squares else LONGEST_STEP
-            step = rate_factor * line_search([self._term(e) for e in awake], self.workers, longest)
+            terms = [self._terms.of(ensemble, *self._checks[ensemble.name]) for ensemble in awake]
+            step = rate_factor * line_search(terms, self.workers, longest)
             first.advance(step)
             fall = -sum(self._recentre(ensemble) for ensemble in others[:1])
             self._settled |= fall < SETTLING * rate_factor * first.learning_rate
@@ -126,46 +119,7 @@ class Lockstep:
     def _grow(self, ensemble: Ensemble, member: Member) -> None:
         alone = self.family.least_squares and ensemble is self.ensembles[0]
         others = [] if alone else [e for e in self.ensembles if e is not ensemble]
-        ensemble.grow(member, self.family, {e.name: e.values[member.train] for e in others})
-
-    def _joint_term(self) -> Term:
-        """The plain likelihood, with every parameter moving on the same rows."""
-        rows = self._joint_sample
-        directions = {}
-        for ensemble in self.ensembles:
-            member = ensemble.members[0]
-            if isinstance(member.train, slice):
-                directions[ensemble.name] = ensemble.direction(member.outputs[0][rows])
-            else:
-                directions[ensemble.name] = ensemble.proposal(rows) / ensemble.learning_rate
-        y, weight = self.targets.y[rows], self.targets.weight[rows] / self._weight_unit
-        return likelihood_term(self.family, self.values(rows), directions, y, weight)
-
-    def _term(self, ensemble: Ensemble) -> Term:
-        """One parameter's loss on the rows that its first booster learns from."""
-        member, is_first = ensemble.members[0], ensemble is self.ensembles[0]
-        if is_first and self.family.least_squares:
-            return self._least_squares_term(ensemble)
-        sample = self._samples[ensemble.name]
-        rows = sample if isinstance(member.train, slice) else member.train[sample]
-        raw = {**self.values(rows), ensemble.name: member.own[sample]}
-        direction = {ensemble.name: ensemble.direction(member.outputs[0][sample])}
-        scale = len(member.y) / max(len(sample), 1) / (self._weight_unit if is_first else 1)
-        weight = member.weight[sample] * np.float64(scale)
-        return likelihood_term(self.family, raw, direction, member.y[sample], weight)
-
-    def _least_squares_term(self, ensemble: Ensemble) -> Term:
-        """Exact over all rows, at one typical variance: precise rows must not stall the mean."""
-        member = ensemble.members[0]
-        rows, check = self._checks[ensemble.name]
-        sample = slice(None, None, len(rows) // 1000 + 1)
-        variance = 1 / self.family.fisher(ensemble.name, self.values(rows[sample]))
-        typical = self.workers.mean(variance, check.weight[sample]) or ensemble.unit**2
-        scale = ensemble.unit**2 / typical / self._weight_unit
-        output, rate = member.outputs[0], ensemble.learning_rate
-        slope = dot(member.gradient, output) / rate
-        curvature = dot(member.hessian, output, output) / rate**2
-        return parabola_term(scale * slope, scale * curvature)
+        member.grow(ensemble.name, self.family, {e.name: e.values for e in others})
 
     def _recentre(self, ensemble: Ensemble) -> float:
         """Solve the intercept again on unseen rows, as the errors shrink. Returns the change."""
@@ -185,7 +139,7 @@ class Lockstep:
     def _advance_if_it_helps(self, ensemble: Ensemble, step: float) -> None:
         rows, check = self._checks[ensemble.name]
         raw = self.values(rows)
-        change = step * ensemble.proposal(rows)
+        change = step * ensemble.learning_rate * ensemble.proposal(rows)
         # The intercept is solved already, so only the tree's pattern is on trial.
         level = self.workers.mean(change, check.weight * self.family.fisher(ensemble.name, raw))
         moved = {**raw, ensemble.name: raw[ensemble.name] + change - level}

@@ -45,6 +45,11 @@ class Layout:
         return self.main[0].test is not None
 
     @property
+    def unseen(self) -> Array:
+        """The rows on which the first parameter has a booster that is blind to them."""
+        return _union_of_tests(self.main)
+
+    @property
     def checked(self) -> Array:
         """The rows on which every parameter has a booster that is blind to them."""
         return _union_of_tests(self.from_unseen)

@@ -24,20 +24,25 @@ class XGBoostGrower:
     def __init__(self, params: dict[str, Any], matrices: list[xgb.DMatrix]) -> None:
         self._params = params
         self._matrices = matrices
-        self._totals = [np.zeros(matrix.num_row(), np.float32) for matrix in matrices]
+        self._totals: list[Array] = []
         self._rounds = 0
         self.booster: Any = None
         self.tree_rounds: list[int] = []
 
-    def grow(self, gradient: Array, hessian: Array) -> list[Array]:
+    def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
         if self.booster is None:
             self.booster = xgb.Booster(self._params, self._matrices)
+            self._totals = [np.zeros_like(gradient, shape=m.num_row()) for m in self._matrices]
+        if hessian is None:
+            hessian = np.broadcast_to(np.ones_like(gradient, shape=1), len(gradient))
         self.booster.boost(self._matrices[0], self._rounds, grad=gradient, hess=hessian)
         self.tree_rounds += [self._rounds] * int(self._params.get("num_parallel_tree", 1))
         self._rounds += 1
         outputs = []
         for i, matrix in enumerate(self._matrices):
             total = self.booster.predict(matrix, output_margin=True, validate_features=False)
+            # The cache answers on the host, wherever the trees grow.
+            total = np.asarray(total, like=gradient)
             outputs.append(np.subtract(total, self._totals[i], out=self._totals[i]))
             self._totals[i] = total
         return outputs
@@ -51,11 +56,14 @@ class MaskedGrower(XGBoostGrower):
     ) -> None:
         super().__init__(params, matrices)
         self._train, self._scored = train, scored
-        self._pairs = np.zeros((2, matrices[0].num_row()), np.float32)
 
-    def grow(self, gradient: Array, hessian: Array) -> list[Array]:
+    def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
         if not isinstance(self._train, slice):
-            self._pairs[0][self._train], self._pairs[1][self._train] = gradient, hessian
+            if self.booster is None:
+                self._train = np.asarray(self._train, like=gradient)
+                self._pairs = np.zeros_like(gradient, shape=(2, self._matrices[0].num_row()))
+            self._pairs[0][self._train] = gradient
+            self._pairs[1][self._train] = 1 if hessian is None else hessian
             gradient, hessian = self._pairs
         whole, *evals = super().grow(gradient, hessian)
         scored = [] if self._scored is None else [whole[self._scored]]
@@ -72,8 +80,10 @@ class WholeMatrix:
     def grower(self, params: dict[str, Any], train: Rows, scored: Array | None) -> XGBoostGrower:
         return MaskedGrower(params, self._matrices, train, scored)
 
-    def close(self) -> None:
+    def release(self) -> None:
         self._matrices = []
+
+    close = release
 
 
 class OwnMatrices:
@@ -95,8 +105,10 @@ class OwnMatrices:
         own = [self._matrix(rows) for rows in (train, scored) if rows is not None]
         return XGBoostGrower(params, own + self._evals)
 
-    def close(self) -> None:
+    def release(self) -> None:
         self._built.clear()
+
+    close = release
 
 
 class _Batches(xgb.DataIter):
