@@ -56,8 +56,9 @@ def fit_local(X: Any, y: Any, settings: Settings, arguments: dict[str, Any]) -> 
     groups = read_groups(arguments.get("groups"), len(targets))
     cv = settings.cv if is_simple(settings.cv) else read_pairs(settings.cv, X, targets.y, groups)
     eval_matrices, evals = _read_evals(arguments, schema, settings, targets)
-    if not (kept := targets.weight > 0).all():
+    if not targets.weight.all():
         # Dropped rather than hidden, so that they do not move the bin edges either.
+        kept = targets.weight > 0
         matrix, targets = matrix[kept], targets.take(kept)
         groups = None if groups is None else groups[kept]
         cv = Pairs([(a[kept], b[kept]) for a, b in cv.masks]) if isinstance(cv, Pairs) else cv

@@ -119,7 +119,8 @@ def _plan(
     data: TrainingData, settings: Settings, rows: int, workers: Collective
 ) -> tuple[Layout, Array, Array]:
     """The layout, and the unseen rows that check and calibrate, with a label for their groups."""
-    place, used = data.place(), data.targets.weight > 0
+    used = data.targets.weight > 0
+    place = np.empty(0) if is_off(settings.cv) else data.place()
     layout = plan(settings.cv, place, used, rows, workers, thrifty=settings.config.automatic)
     checked = workers.sample(layout.checked if layout.has_unseen else used[:0], CALIBRATION_ROWS)
     return layout, checked, place[checked]

@@ -63,7 +63,7 @@ class LikelihoodMember(Member):
 
     def advance(self, step: float) -> None:
         for rows in blocks(self.own):
-            self.own[rows] += self.outputs[0][rows].astype(float) * (step * self.unit)
+            self.own[rows] += np.multiply(self.outputs[0][rows], step * self.unit, dtype=float)
 
 
 @dataclass

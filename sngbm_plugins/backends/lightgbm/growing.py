@@ -17,6 +17,7 @@ EDGE_SAMPLE_CELLS = 20_000_000
 # LightGBM skips the hessians only under its own squared error, which saves a quarter of a tree's
 # time. But its scores are then slow to read, so that pays only from about this many columns.
 WIDE_COLUMNS = 80
+HISTOGRAM_LAYOUTS = {"force_row_wise", "force_col_wise"}
 
 
 class LightGBMGrower:
@@ -47,7 +48,7 @@ class LightGBMGrower:
         for position, dataset in enumerate(self._datasets[1:]):
             self.booster.add_valid(dataset, str(position))
         # A caller's Dataset may bring start scores, which would round the outputs away.
-        self._starts = [scores.copy() if scores.any() else 0.0 for scores in self._scores()]
+        self._starts = [scores.copy() if scores.any() else None for scores in self._scores()]
 
     def _scores(self) -> list[Array]:
         """The cached scores, which LightGBM shows only to an evaluation function."""
@@ -64,11 +65,14 @@ class LightGBMGrower:
     def _outputs(self) -> list[Array]:
         """The change in the cached scores since the last call."""
         outputs = []
-        for i, scores in enumerate(self._scores()):
-            old, total = self._totals[i], np.empty_like(self._totals[i])
-            self._totals[i] = np.subtract(scores, self._starts[i], out=total, casting="same_kind")
-            outputs.append(np.subtract(total, old, out=old))
+        for i, (scores, start) in enumerate(zip(self._scores(), self._starts, strict=True)):
+            total = (scores if start is None else scores - start).astype(np.float32)
+            outputs.append(np.subtract(total, self._totals[i], out=self._totals[i]))
+            self._totals[i] = total
         return outputs
+
+    def _boost(self, gradient: Array, hessian: Array) -> None:
+        self.booster.update(fobj=lambda scores, dataset: (gradient, hessian))
 
     def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
         if self.booster is None:
@@ -79,8 +83,7 @@ class LightGBMGrower:
             self._datasets[0].set_label(self._totals[0] - gradient)
             self.booster.update()
         elif self._can_split:
-            pair = gradient, np.ones_like(gradient) if hessian is None else hessian
-            self.booster.update(fobj=lambda scores, dataset: pair)
+            self._boost(gradient, np.ones_like(gradient) if hessian is None else hessian)
         # A round that finds no split adds no tree.
         self.tree_rounds += [self._rounds] * (self.booster.num_trees() - len(self.tree_rounds))
         self._rounds += 1
@@ -121,6 +124,9 @@ class Subsets:
         if self._through_labels and isinstance(train, slice):
             self._built.pop(id(train), None)
         owns_labels = self._through_labels and id(train) not in self._built
+        if self._whole.num_feature() < WIDE_COLUMNS and not params.keys() & HISTOGRAM_LAYOUTS:
+            # With hessians to sum, this is the quicker layout, which LightGBM's trial often misses.
+            params = params | {"force_row_wise": True}
         own = [self._subset(rows) for rows in (train, scored) if rows is not None]
         return LightGBMGrower(params, own + self._evals, self._network, owns_labels)
 
