@@ -6,8 +6,10 @@ The first split of each set is fitted alone and timed. The others share the core
 import argparse
 import contextlib
 import io
+import shutil
 import time
 import warnings
+from pathlib import Path
 
 import data
 import matplotlib.pyplot as plt
@@ -18,16 +20,19 @@ from joblib import Parallel, delayed
 
 from sngbm_plugins import SNGBMRegressor, metrics
 
+RESULTS = Path(__file__).parent / "results" / "accuracy"
 OURS = "SN-GBM"
-PEERS = ["ngboost", "catboost", "xgboost_distribution", "hessboost", "constant_sigma"]
-OTHER_SETS = ["ames", "bike_hourly", "diamonds", "flights", "texas"]
+PEERS = [
+    *("ngboost", "ngboost_lightning", "catboost"),
+    *("xgboost_distribution", "hessboost", "constant_sigma"),
+]
+# Data sets without standard splits, and how many to draw. The Texas task is split by date.
+OTHER_SETS = {"ames": 5, "bike_hourly": 3, "diamonds": 3, "flights": 1, "texas": 1}
 
 
-def splits(name, count):
+def splits(name):
     if name != "texas":
-        return list(
-            data.splits(name, count if name in data.UCI else min(count, 1 + 4 * (name == "ames")))
-        )
+        return list(data.splits(name, OTHER_SETS.get(name, 20)))
     train, test = data.texas()
     return [(train.X, np.log(train.y), test.X, np.log(test.y), train.entity)]
 
@@ -51,11 +56,15 @@ def run(method, X, y, X_test, y_test, groups=None):
 
 
 def measure(name, method, count):
-    first, *others = splits(name, count)
-    timed = run(method, *first)
-    rest = Parallel(-1)(delayed(run)(method, *split) for split in others)
-    table = pd.DataFrame([timed, *rest]).assign(set=name, method=method, seconds=timed["seconds"])
-    return table.rename_axis("split").reset_index()
+    """The first `count` splits. Those on file already are not fitted again."""
+    path = RESULTS / f"{name}.{method}.csv"
+    rows = pd.read_csv(path).to_dict("records") if path.exists() else []
+    listed = splits(name)[:count]
+    rows = rows or [run(method, *listed[0])]
+    rows += Parallel(-1)(delayed(run)(method, *split) for split in listed[len(rows) :])
+    table = pd.DataFrame(rows).assign(seconds=rows[0]["seconds"])
+    table.to_csv(path, index=False)
+    return table.assign(set=name, method=method).rename_axis("split").reset_index()
 
 
 def summary(results):
@@ -82,15 +91,17 @@ def chart(table, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", default=[*data.UCI, *OTHER_SETS])
-    parser.add_argument("--peer-splits", type=int, default=20, help="on sets over 5,000 rows")
-    parser.add_argument("--ngboost-rows", type=int, default=10**6, help="skip it on larger sets")
+    parser.add_argument("--splits", type=int, default=20, help="at most, for each peer")
+    parser.add_argument("--peers", nargs="*", default=PEERS)
+    parser.add_argument("--resume", action="store_true", help="keep the last run's fits")
     arguments = parser.parse_args()
+    if not arguments.resume and RESULTS.exists():
+        shutil.rmtree(RESULTS)
+    RESULTS.mkdir(parents=True, exist_ok=True)
     results = []
     for name in arguments.sets:
-        rows = len(splits(name, 1)[0][1])
         results.append(measure(name, OURS, 20))
-        for method in PEERS[rows > arguments.ngboost_rows :]:
-            results.append(measure(name, method, arguments.peer_splits if rows > 5_000 else 20))
+        results += [measure(name, peer, arguments.splits) for peer in arguments.peers]
         table = summary(pd.concat(results, ignore_index=True))
         print(table.loc[[name]].to_string(float_format="{:.4g}".format), flush=True)
     chart(table, data.IMAGES / "time_against_nll.png")

@@ -3,14 +3,20 @@
 Without a fixed config, a peer stops early on a fifth of the rows.
 """
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 from sngbm_plugins.families import Normal
 
-PATIENCE, MOST_ROUNDS = 50, 3_000
+PATIENCE = 50
+ROUNDS = {"n_estimators": 3_000, "learning_rate": 0.05}
+# With its defaults, NGBoost takes hours on more rows than this.
+NGBOOST_ROWS = 10_000
 
 
 def as_numbers(X):
@@ -21,33 +27,56 @@ def as_numbers(X):
     return coded.astype(float).fillna(-999).to_numpy()
 
 
-def _split(X, y):
-    return train_test_split(X, y, test_size=0.2, random_state=0)
+def split(*arrays):
+    return train_test_split(*arrays, test_size=0.2, random_state=0)
 
 
 def constant_sigma(X, y):
-    X, X_stop, y, y_stop = _split(X, y)
+    X, X_stop, y, y_stop = split(X, y)
     model = XGBRegressor(
-        n_estimators=MOST_ROUNDS,
-        learning_rate=0.05,
-        subsample=0.8,
-        early_stopping_rounds=PATIENCE,
-        enable_categorical=True,
+        **ROUNDS, subsample=0.8, early_stopping_rounds=PATIENCE, enable_categorical=True
     ).fit(X, y, eval_set=[(X_stop, y_stop)], verbose=False)
     sigma = np.sqrt(np.mean((model.predict(X_stop) - y_stop) ** 2))
     return lambda new: (model.predict(new), np.full(len(new), sigma))
 
 
-def ngboost(X, y):
+def fit_ngboost(X, y, **options):
+    """Returns X_new -> NGBoost's distribution at the best round."""
     from ngboost import NGBRegressor
 
-    X, X_stop, y, y_stop = _split(as_numbers(X), y)
-    model = NGBRegressor(n_estimators=MOST_ROUNDS, verbose=False, random_state=0)
+    X, X_stop, y, y_stop = split(as_numbers(X), y)
+    if len(y) > NGBOOST_ROWS:
+        options = {"minibatch_frac": NGBOOST_ROWS / len(y), **ROUNDS, **options}
+    model = NGBRegressor(**{"n_estimators": 3_000, **options}, verbose=False, random_state=0)
     model.fit(X, y, X_val=X_stop, Y_val=y_stop, early_stopping_rounds=PATIENCE)
+    return lambda new: model.pred_dist(as_numbers(new), max_iter=model.best_val_loss_itr + 1)
+
+
+def ngboost(X, y, **fixed):
+    from ngboost import NGBRegressor
+
+    if fixed:
+        tree = DecisionTreeRegressor(max_depth=fixed.pop("max_depth"))
+        predict = NGBRegressor(Base=tree, **fixed, verbose=False).fit(X, y).pred_dist
+    else:
+        predict = fit_ngboost(X, y)
+    return lambda new: ((dist := predict(new)).loc, dist.scale)
+
+
+def ngboost_lightning(X, y, **fixed):
+    from ngboost_lightning import LightningBoostRegressor
+
+    model = LightningBoostRegressor(**(fixed or ROUNDS), verbose=False, random_state=0)
+    if fixed:
+        model.fit(X, y)
+        return lambda new: ((dist := model.pred_dist(new)).mean(), dist.scale)
+    X, X_stop, y, y_stop = split(as_numbers(X), y)
+    model.fit(X, y, X_val=X_stop, y_val=y_stop, early_stopping_rounds=PATIENCE)
 
     def predict(new):
-        dist = model.pred_dist(as_numbers(new), max_iter=model.best_val_loss_itr + 1)
-        return dist.params["loc"], dist.params["scale"]
+        stages = model.staged_pred_dist(as_numbers(new))
+        dist = next(islice(stages, model.best_val_loss_itr_, None))
+        return dist.mean(), dist.scale
 
     return predict
 
@@ -56,11 +85,11 @@ def catboost(X, y, **fixed):
     from catboost import CatBoostRegressor
 
     options = {"loss_function": "RMSEWithUncertainty", "verbose": 0, "allow_writing_files": False}
+    model = CatBoostRegressor(**options, **(fixed or ROUNDS))
     if fixed:
-        model = CatBoostRegressor(**options, **fixed).fit(X, y)
+        model.fit(X, y)
     else:
-        X, X_stop, y, y_stop = _split(as_numbers(X), y)
-        model = CatBoostRegressor(**options, n_estimators=MOST_ROUNDS, learning_rate=0.05)
+        X, X_stop, y, y_stop = split(as_numbers(X), y)
         model.fit(X, y, eval_set=(X_stop, y_stop), early_stopping_rounds=PATIENCE)
 
     def predict(new):
@@ -70,41 +99,46 @@ def catboost(X, y, **fixed):
     return predict
 
 
+def _fit_like_xgboost(regressor, X, y, fixed):
+    if fixed:
+        return regressor(**fixed).fit(X, y)
+    X, X_stop, y, y_stop = split(as_numbers(X), y)
+    model = regressor(**ROUNDS, max_depth=4, early_stopping_rounds=PATIENCE)
+    return model.fit(X, y, eval_set=[(X_stop, y_stop)], verbose=False)
+
+
 def xgboost_distribution(X, y, **fixed):
     from xgboost_distribution import XGBDistribution
 
-    if fixed:
-        model = XGBDistribution(**fixed).fit(X, y)
-    else:
-        X, X_stop, y, y_stop = _split(as_numbers(X), y)
-        model = XGBDistribution(
-            n_estimators=MOST_ROUNDS,
-            learning_rate=0.05,
-            max_depth=4,
-            early_stopping_rounds=PATIENCE,
-        ).fit(X, y, eval_set=[(X_stop, y_stop)], verbose=False)
+    model = _fit_like_xgboost(XGBDistribution, X, y, fixed)
     return lambda new: tuple(model.predict(as_numbers(new)))
 
 
 def hessboost(X, y, **fixed):
-    from hessboost.sklearn import HessboostDistributionRegressor as Regressor
+    from hessboost.sklearn import HessboostDistributionRegressor
 
-    if fixed:
-        model = Regressor(**fixed).fit(X, y)
-    else:
-        X, X_stop, y, y_stop = _split(as_numbers(X), y)
-        model = Regressor(
-            n_estimators=MOST_ROUNDS,
-            learning_rate=0.05,
-            max_depth=4,
-            early_stopping_rounds=PATIENCE,
-        ).fit(X, y, eval_set=[(X_stop, y_stop)], verbose=False)
+    model = _fit_like_xgboost(HessboostDistributionRegressor, X, y, fixed)
+    return lambda new: ((dist := model.predict_distribution(as_numbers(new))).mean(), dist.std())
 
-    def predict(new):
-        dist = model.predict_distribution(as_numbers(new))
-        return dist.mean(), dist.std()
 
-    return predict
+def fit_xgboostlss(distribution, X, y):
+    """Returns X_new -> a table of the distribution's parameters at the best round."""
+    from xgboost import DMatrix
+    from xgboostlss.model import XGBoostLSS
+
+    X, X_stop, y, y_stop = split(as_numbers(X), y)
+    model, train = XGBoostLSS(distribution), DMatrix(X, y)
+    model.train(
+        # Without a cap on the leaves, its Newton steps diverge where a hessian is near 0.
+        {"learning_rate": ROUNDS["learning_rate"], "max_depth": 4, "max_delta_step": 1},
+        train,
+        ROUNDS["n_estimators"],
+        evals=[(train, "train"), (DMatrix(X_stop, y_stop), "stop")],
+        early_stopping_rounds=PATIENCE,
+        verbose_eval=False,
+    )
+    model.booster = model.booster[: model.booster.best_iteration + 1]
+    return lambda new: model.predict(DMatrix(as_numbers(new))).astype(float)
 
 
 def as_distribution(mean, sigma):

@@ -14,7 +14,7 @@ from xgboost import XGBRegressor
 
 from sngbm_plugins import SNGBMRegressor, metrics
 
-TEST_ROWS = 200_000
+TEST_ROWS, TEST_SEED = 200_000, 1_000
 VARIANTS = {"plain": None, "defaults": {}, "off": {"cv": "off", "calibration": None}}
 
 
@@ -37,13 +37,17 @@ def scores(y, dist):
     return {"rmse": rmse, "nll": metrics.nll(y, dist), "coverage": metrics.coverage(y, dist)}
 
 
-def measure(backend, variant, rows, columns, rounds):
-    X, y = generate(rows, columns, seed=0)
+def measure(backend, variant, rows, columns, rounds, seed):
+    X, y = generate(rows, columns, seed)
     config = {"n_estimators": rounds, "learning_rate": 0.3, "max_depth": 6}
     model = XGBRegressor(**config) if backend == "xgboost" else LGBMRegressor(**config, verbose=-1)
+    if variant == "ngboost":
+        # A whole fit would take hours.
+        seconds, _ = timed(lambda: peers.ngboost(X, y, **config | {"n_estimators": 1}))
+        return {"fit_s": seconds * rounds}
     if variant not in VARIANTS:
         seconds, predict = timed(lambda: getattr(peers, variant)(X, y, **config))
-        X, y = generate(TEST_ROWS, columns, seed=1)
+        X, y = generate(TEST_ROWS, columns, TEST_SEED)
         return {"fit_s": seconds, **scores(y, peers.as_distribution(*predict(X)))}
     if variant != "plain":
         model = SNGBMRegressor(model, verbose=False, **VARIANTS[variant])
@@ -51,9 +55,9 @@ def measure(backend, variant, rows, columns, rounds):
     # Linux reports this in KiB.
     result["peak_gib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     del X
-    X, y = generate(TEST_ROWS, columns, seed=1)
+    X, y = generate(TEST_ROWS, columns, TEST_SEED)
     predict = model.predict if variant == "plain" else model.predict_interval
-    result["predict_s"] = np.median([timed(predict, X)[0] for _ in range(3)])
+    result["predict_s"] = np.median([timed(predict, X)[0] for _ in range(7)])
     result["one_row_ms"] = 1e3 * np.median([timed(predict, X[:1])[0] for _ in range(50)])
     if variant == "plain":
         return result | {"rmse": np.sqrt(np.mean((model.predict(X) - y) ** 2))}
@@ -75,17 +79,18 @@ def main():
     for size in arguments.sizes:
         for backend in arguments.backends:
             runs = []
-            for _ in range(arguments.repeats):
-                shape = *map(int, size.split("x")), arguments.rounds
+            # New data for each repeat: which splits a fit happens on moves its RMSE by a percent.
+            for seed in range(arguments.repeats):
+                shape = *map(int, size.split("x")), arguments.rounds, seed
                 run = pd.DataFrame(
                     {
                         v: pool.submit(measure, backend, v, *shape).result()
                         for v in ["plain", *arguments.variants]
                     }
                 ).T
-                costs = run[["fit_s", "peak_gib", "predict_s"]]
+                costs = run[["fit_s", "peak_gib", "predict_s", "rmse"]]
                 ratios = (costs / costs.loc["plain"]).set_axis(
-                    ["fit_x", "peak_x", "predict_x"], axis=1
+                    ["fit_x", "peak_x", "predict_x", "rmse_x"], axis=1
                 )
                 runs.append(run.join(ratios))
             medians = pd.concat(runs).groupby(level=0, sort=False).median()

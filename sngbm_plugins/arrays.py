@@ -25,14 +25,18 @@ def thin(rows: Array, limit: int) -> Array:
     return rows[np.sort(chosen)]
 
 
-def to_host(values: Any) -> Array:
-    """The NumPy array for a NumPy or CuPy array."""
-    return values.get() if hasattr(values, "__cuda_array_interface__") else values
+def is_cupy(values: Any) -> bool:
+    return type(values).__module__.partition(".")[0] == "cupy"
+
+
+def to_host(values: Any) -> Any:
+    """A CuPy array as a NumPy array. Anything else stays as it is."""
+    return values.get() if is_cupy(values) else values
 
 
 def blocks(values: Array) -> list[slice]:
     """Runs of rows short enough that a formula's temporaries stay in the processor's cache."""
-    if hasattr(values, "__cuda_array_interface__"):
+    if is_cupy(values):
         return [slice(None)]
     return [slice(start, start + 32_768) for start in range(0, len(values), 32_768)]
 

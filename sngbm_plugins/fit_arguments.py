@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .arrays import Array
+from .arrays import Array, to_host
 from .backends import BACKENDS
 from .backends.config import as_list
 from .collective import ALONE
@@ -82,7 +82,7 @@ def read_groups(groups: Any, rows: int) -> Array | None:
     """A code for each row's group. Rows with no group form one of their own."""
     if groups is None:
         return None
-    values = np.asarray(groups)
+    values = np.asarray(to_host(groups))
     if values.shape not in ((rows,), (rows, 1)):
         raise ValueError(f"groups has shape {values.shape} for {rows} rows.")
     codes: Array = pd.factorize(values.ravel())[0]

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .arrays import Array
+from .arrays import Array, to_host
 from .schema import Column, Schema
 
 NUMERIC_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -100,7 +100,9 @@ def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
 def _check_matrix(X: Any, dtype: Any) -> Any:
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
-    X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X")
+    X = check_array(
+        to_host(X), accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
+    )
     # The backends do not all take SciPy's newer sparse arrays.
     return sparse.csr_matrix(X) if sparse.issparse(X) else X
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from .arrays import Array, Raw, Rows, take
+from .arrays import Array, Raw, Rows, take, to_host
 from .collective import ALONE, Collective
 from .families import Family
 
@@ -60,7 +60,7 @@ def as_vector(values: Any, name: str, rows: int | None = None) -> Array:
     if rows is not None and np.isscalar(values):
         return np.full(rows, values, dtype=float)
     array = check_array(
-        values,
+        to_host(values),
         ensure_2d=False,
         dtype=np.float64,
         ensure_all_finite=False,

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from support import TEST, TRAIN, assert_same, estimator, sample
 
 from sngbm_plugins import SNGBMRegressor
+from sngbm_plugins.backends.lightgbm.growing import WIDE_COLUMNS
 from sngbm_plugins.training import loop
 
 
@@ -67,6 +68,23 @@ def test_with_a_step_of_one_mu_is_the_plain_prediction(backend, penalty, weighte
         model.fit(TRAIN.X, y, weight).predict(TEST.X), plain(**params), atol=10
     )
     assert not penalty or np.abs(plain(**params) - plain()).max() > 1e4
+
+
+@pytest.mark.parametrize("cv", ["off", 0.3, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_lightgbm_grows_the_same_trees_through_labels(cv, weighted):
+    """Blank columns make the data wide, where gradients reach LightGBM as labels."""
+
+    def fit(blank):
+        X, X_new = (np.c_[rows.X, np.zeros((len(rows.y), blank))] for rows in (TRAIN, TEST))
+        config = estimator("lightgbm", subsample=0.7, subsample_freq=1, reg_lambda=5)
+        model = SNGBMRegressor(config, cv=cv, calibration=None)
+        model.fit(X, TRAIN.y, 2 + TRAIN.X[:, 3] if weighted else None, eval_set=[(X_new, TEST.y)])
+        return model.predict_dist(X_new), model.evals_result_["valid_0"]["nll"]
+
+    (narrow, narrow_history), (wide, wide_history) = fit(0), fit(WIDE_COLUMNS)
+    assert_same(narrow, wide, 1e-4)
+    np.testing.assert_allclose(narrow_history, wide_history, atol=1e-4)
 
 
 def test_threads_do_not_change_the_model(backend):

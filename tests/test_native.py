@@ -78,6 +78,17 @@ def test_offsets_are_used_and_the_matrix_is_left_alone(backend):
     np.testing.assert_array_equal(dtrain.get_base_margin(), offset)
 
 
+def test_large_start_scores_do_not_round_the_trees_away():
+    dtrain, dvalid = (
+        lgb.Dataset(rows.X, rows.y, init_score=np.full(len(rows.y), 2.0**34))
+        for rows in (TRAIN, TEST)
+    )
+    model = train(PARAMS, dtrain, 20, valid_sets=[dvalid])
+    error = rmse(model.predict(TEST.X, base_margin=2.0**34), TEST.y)
+    assert error < 0.75
+    assert model.evals_result_["valid_0"]["l2"][-1] == pytest.approx(error**2, rel=1e-4)
+
+
 def test_a_constructed_dataset_trains_as_before():
     dataset = lgb.Dataset(TRAIN.X, TRAIN.y, params={"verbose": -1}).construct()
     before = lgb.train({"verbose": -1}, dataset, 5).predict(TEST.X)

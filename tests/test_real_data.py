@@ -37,11 +37,13 @@ def test_the_texas_task():
 
 
 def test_the_chance_of_no_claim():
-    for table in likelihoods.claims():
+    X, y, X_test, y_test = next(data.splits("fremtpl2", 1))
+    chance, _ = likelihoods.our_zeros(X, y, X_test, y_test)
+    for table in likelihoods.zero_tables(chance, X_test, y_test):
         assert np.abs(table.z).max() < 3
 
 
 def test_the_negative_binomial_beats_the_poisson_on_bikes():
     with pytest.warns(UserWarning, match="negative_binomial"):
-        nll = likelihoods.bikes()
+        nll = dict(likelihoods.our_counts(*next(data.splits("bike_hourly", 1))))
     assert nll["negative_binomial"] < nll["poisson"] - 0.5

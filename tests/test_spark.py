@@ -26,11 +26,12 @@ from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
-from support import ROOT, covered, run_page
+from support import ROOT, covered, estimator, run_page
 from xgboost.spark import SparkXGBRegressor
 
-from sngbm_plugins import explain, metrics
+from sngbm_plugins import SNGBMRegressor, explain, metrics
 from sngbm_plugins.datasets import make_forecast_task, make_sme_revenue
+from sngbm_plugins.families import as_family
 from sngbm_plugins.spark import NLLEvaluator, SparkSNGBMRegressor, SparkSNGBMRegressorModel
 
 
@@ -102,9 +103,9 @@ def test_a_pipeline_is_tuned_saved_and_loaded(spark, tmp_path):
     # Mostly zeros, so that the assembler writes some vectors sparse and others dense.
     rows = TRAIN[:2_000].assign(**{n: lambda t, n=n: t[n].clip(lower=0) for n in "abc"})
     frame, names = spark.createDataFrame(rows), list("abc")
-    estimator = regressor(features_col="features", nll_col="nll", cv=2, n_estimators=1)
-    pipeline = Pipeline(stages=[VectorAssembler(inputCols=names, outputCol="features"), estimator])
-    grid = ParamGridBuilder().addGrid(estimator.n_estimators, [1, 10]).build()
+    stage = regressor(features_col="features", nll_col="nll", cv=2, n_estimators=1)
+    pipeline = Pipeline(stages=[VectorAssembler(inputCols=names, outputCol="features"), stage])
+    grid = ParamGridBuilder().addGrid(stage.n_estimators, [1, 10]).build()
     search = CrossValidator(
         estimator=pipeline, estimatorParamMaps=grid, evaluator=NLLEvaluator(), numFolds=2
     )
@@ -119,6 +120,29 @@ def test_a_pipeline_is_tuned_saved_and_loaded(spark, tmp_path):
 def test_the_example_with_a_three_parameter_family(spark):
     task = make_forecast_task(make_sme_revenue(400, closure_rate=0.01), keep_zeros=True)
     assert 0.86 < spark_revenue.run(spark, task, "zero_inflated_lognormal", "lightgbm") < 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "library"),
+    [
+        ("gamma", "xgboost"),
+        ("poisson", "lightgbm"),
+        ("negative_binomial", "xgboost"),
+        ("student_t", "lightgbm"),
+        ("laplace", "xgboost"),
+    ],
+)
+def test_the_other_families_match_one_machine(spark, name, library):
+    def relabelled(rows, seed):
+        truth = as_family(name).distribution({"mu": 2 + rows.a, "psi": rows.c / 2 - 1})
+        return rows.assign(label=truth.rvs(random_state=seed))
+
+    train, test = relabelled(TRAIN, 0), relabelled(TEST, 1)
+    model = regressor(library, distribution=name, nll_col="nll", cv=2)
+    scored = model.fit(spark.createDataFrame(train)).transform(spark.createDataFrame(test))
+    local = SNGBMRegressor(estimator(library, **CONFIG), distribution=name, cv=2)
+    expected = metrics.nll(test.label, local.fit(train[FEATURES], train.label).predict_dist(test))
+    assert NLLEvaluator().evaluate(scored) == pytest.approx(expected, abs=0.01)
 
 
 def test_the_docs(spark):

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost as xgb
 from scipy import sparse
 
-from ...arrays import Array, Rows
+from ...arrays import Array, Rows, is_cupy
 from ...collective import Collective
 from ...schema import Schema
 from ..config import Config, thread_count
@@ -32,9 +32,10 @@ class XGBoostGrower:
     def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
         if self.booster is None:
             self.booster = xgb.Booster(self._params, self._matrices)
-            self._totals = [np.zeros_like(gradient, shape=m.num_row()) for m in self._matrices]
+            self._totals = [np.zeros_like(gradient, shape=(m.num_row(),)) for m in self._matrices]
         if hessian is None:
-            hessian = np.broadcast_to(np.ones_like(gradient, shape=1), len(gradient))
+            ones = np.broadcast_to(np.float32(1), len(gradient))
+            hessian = np.ones_like(gradient) if is_cupy(gradient) else ones
         self.booster.boost(self._matrices[0], self._rounds, grad=gradient, hess=hessian)
         self.tree_rounds += [self._rounds] * int(self._params.get("num_parallel_tree", 1))
         self._rounds += 1
