@@ -129,8 +129,7 @@ def fit_xgboostlss(distribution, X, y):
     X, X_stop, y, y_stop = split(as_numbers(X), y)
     model, train = XGBoostLSS(distribution), DMatrix(X, y)
     model.train(
-        # Without a cap on the leaves, its Newton steps diverge where a hessian is near 0.
-        {"learning_rate": ROUNDS["learning_rate"], "max_depth": 4, "max_delta_step": 1},
+        {"learning_rate": ROUNDS["learning_rate"], "max_depth": 4},
         train,
         ROUNDS["n_estimators"],
         evals=[(train, "train"), (DMatrix(X_stop, y_stop), "stop")],

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -18,14 +19,19 @@ Put = Callable[[Array], Array]
 
 @contextmanager
 def array_device(config: Config, family: Family) -> Iterator[Put]:
-    kind, _, ordinal = str(config.params.get("device", "cpu")).partition(":")
     # LightGBM takes gradients from the host alone, and other families' gradients need SciPy.
-    wanted = config.backend == "xgboost" and kind in ("cuda", "gpu")
-    if wanted and type(family) in (Normal, LogNormal) and importlib.util.find_spec("cupy"):
+    suits = config.backend == "xgboost" and type(family) in (Normal, LogNormal)
+    gpu = _gpu(config.params["device"]) if suits and "device" in config.params else None
+    if gpu is None or importlib.util.find_spec("cupy") is None:
+        yield np.asarray
+    else:
         cupy = importlib.import_module("cupy")
-        # XGBoost itself goes on without a GPU, with a warning.
-        if cupy.cuda.is_available() and xgb.build_info()["USE_CUDA"]:
-            with cupy.cuda.Device(int(ordinal) if ordinal else None):
-                yield cupy.asarray
-            return
-    yield np.asarray
+        with cupy.cuda.Device(gpu):
+            yield cupy.asarray
+
+
+def _gpu(device: str) -> int | None:
+    """The GPU that XGBoost takes for this setting. If it finds none, it goes on with the CPU."""
+    chosen = json.loads(xgb.Booster({"device": device, "num_feature": 1}).save_config())
+    kind, _, ordinal = chosen["learner"]["generic_param"]["device"].partition(":")
+    return int(ordinal or 0) if kind == "cuda" else None
