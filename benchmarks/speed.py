@@ -64,13 +64,17 @@ def measure(backend, variant, rows, columns, rounds, seed):
     return result | scores(y, model.predict_dist(X))
 
 
+def over_plain(run):
+    costs = run[["fit_s", "peak_gib", "predict_s", "rmse"]]
+    names = ["fit_x", "peak_x", "predict_x", "rmse_x"]
+    return (costs / costs.loc["plain"]).set_axis(names, axis=1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", default=["300000x215", "1000000x20"])
     parser.add_argument("--backends", nargs="+", default=["xgboost", "lightgbm"])
-    parser.add_argument(
-        "--variants", nargs="+", default=["defaults", "off"], help="or peers' names"
-    )
+    parser.add_argument("--variants", nargs="+", default=list(VARIANTS), help="or peers' names")
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
@@ -85,14 +89,10 @@ def main():
                 run = pd.DataFrame(
                     {
                         v: pool.submit(measure, backend, v, *shape).result()
-                        for v in ["plain", *arguments.variants]
+                        for v in arguments.variants
                     }
                 ).T
-                costs = run[["fit_s", "peak_gib", "predict_s", "rmse"]]
-                ratios = (costs / costs.loc["plain"]).set_axis(
-                    ["fit_x", "peak_x", "predict_x", "rmse_x"], axis=1
-                )
-                runs.append(run.join(ratios))
+                runs.append(run.join(over_plain(run)) if "plain" in run.index else run)
             medians = pd.concat(runs).groupby(level=0, sort=False).median()
             print(
                 f"\n{size}, {backend}, {arguments.rounds} rounds\n{medians.round(3).to_string()}",

@@ -13,8 +13,8 @@ from .ensemble import Ensemble, values_at
 from .member import LikelihoodMember, ResidualMember
 
 TOLERANCE = 1e-4
-# One number needs only a sample of the rows.
-SAMPLE_ROWS = 25_000
+# One number needs only a sample of the rows. A spread's term, which sways it least, needs fewer.
+SAMPLE_ROWS, SPREAD_SAMPLE_ROWS = 25_000, 10_000
 
 # This worker's part of the loss, as a function of the step.
 Term = Callable[[float], float]
@@ -59,16 +59,17 @@ class Terms:
             return self._least_squares(ensemble, member, checked, check)
         assert isinstance(member, LikelihoodMember)
         if ensemble.name not in self._samples:
-            self._samples[ensemble.name] = self._sample(member, ensemble is self._ensembles[0])
+            self._samples[ensemble.name] = self._sample(ensemble.name, member)
         sample, rows, targets = self._samples[ensemble.name]
         raw = values_at(self._ensembles, rows) | {ensemble.name: to_host(member.own[sample])}
         direction = {ensemble.name: ensemble.direction(member.outputs[0][sample])}
         return self._likelihood(raw, direction, targets.y, targets.weight)
 
-    def _sample(self, member: LikelihoodMember, is_first: bool) -> tuple[Array, Array, Targets]:
+    def _sample(self, name: str, member: LikelihoodMember) -> tuple[Array, Array, Targets]:
         """Some of its rows, their tracked positions, and targets weighted to stand for all."""
         weight = np.ones(len(member.y)) if member.weight is None else to_host(member.weight)
-        sample = self._workers.sample(weight > 0, SAMPLE_ROWS)
+        size = SPREAD_SAMPLE_ROWS if name in self._family.from_unseen else SAMPLE_ROWS
+        sample, is_first = self._workers.sample(weight > 0, size), name == self._ensembles[0].name
         rows = sample if isinstance(member.train, slice) else to_host(member.train[sample])
         scale = len(weight) / max(len(sample), 1) / (self._weight_unit if is_first else 1)
         return sample, rows, Targets(self._targets.y[rows], weight[sample].astype(float) * scale)

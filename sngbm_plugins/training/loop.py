@@ -92,8 +92,7 @@ class Lockstep:
                 ensemble.advance(0.0)
         if self.checked is None:
             step = rate_factor * line_search([self._terms.joint()], self.workers, LONGEST_STEP)
-            for ensemble in awake:
-                ensemble.advance(step)
+            self.lanes.run([(lane, partial(e.advance, step)) for lane, e in enumerate(awake)])
         else:
             # A longer step along a least-squares tree would only undo the config's regularisation.
             longest = 1.0 if self.family.least_squares else LONGEST_STEP

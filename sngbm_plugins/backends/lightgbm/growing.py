@@ -1,6 +1,7 @@
 """Grow LightGBM trees on chosen rows, reading their output from the cached scores."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import lightgbm as lgb
@@ -71,8 +72,9 @@ class LightGBMGrower:
             self._totals[i] = total
         return outputs
 
-    def _boost(self, gradient: Array, hessian: Array) -> None:
-        self.booster.update(fobj=lambda scores, dataset: (gradient, hessian))
+    @cached_property
+    def _ones(self) -> Array:
+        return np.ones_like(self._totals[0])
 
     def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
         if self.booster is None:
@@ -83,7 +85,8 @@ class LightGBMGrower:
             self._datasets[0].set_label(self._totals[0] - gradient)
             self.booster.update()
         elif self._can_split:
-            self._boost(gradient, np.ones_like(gradient) if hessian is None else hessian)
+            pair = gradient, self._ones if hessian is None else hessian
+            self.booster.update(fobj=lambda scores, dataset: pair)
         # A round that finds no split adds no tree.
         self.tree_rounds += [self._rounds] * (self.booster.num_trees() - len(self.tree_rounds))
         self._rounds += 1
