@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xgboost as xgb
 from scipy import optimize, stats
-from support import TEST, TRAIN, assert_same, estimator, sample
+from support import TEST, TRAIN, assert_same, estimator, rmse, sample
 
 from sngbm_plugins import SNGBMRegressor
 from sngbm_plugins.backends.lightgbm.growing import WIDE_COLUMNS
@@ -125,3 +125,18 @@ def test_large_data_holds_rows_out_and_keeps_rare_features(backend):
     dist = model.predict_dist(np.c_[TEST.X, np.zeros(len(TEST.X))])
     assert np.mean(np.abs(dist.cdf(TEST.y) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.015)
     assert np.corrcoef(dist.std(), TEST.sigma)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("flags", [0, 8])
+def test_bin_edges_from_a_sample_cost_the_mean_nothing(backend, flags):
+    """Each flag is set in three rows, which a sample of a quarter would often miss."""
+    large, rare = sample(210_000), np.zeros((210_000, flags))
+    rare[np.arange(3 * flags) * 8_000, np.arange(3 * flags) // 3] = 1
+    X, y = np.c_[large.X, rare], large.y + 300 * rare.sum(axis=1)
+    leaves = {"min_child_samples": 1} if backend == "lightgbm" else {}
+    config = estimator(backend, learning_rate=0.3, max_depth=4, **leaves)
+    model = SNGBMRegressor(config)
+    X_new = np.c_[TEST.X, np.zeros((len(TEST.X), flags))]
+    ours, plain = (rmse(m.fit(X, y).predict(X_new), TEST.y) for m in (model, config))
+    assert ours < 1.005 * plain
+    assert (model.feature_importance("mu", "weight")[large.X.shape[1] :] > 0).all()

@@ -13,6 +13,9 @@ import numpy as np
 
 from .scores import Metric
 
+# Above this many rows, bin edges come from a sample, with so many rows for each bin.
+SAMPLED_EDGES_ROWS, ROWS_PER_BIN = 200_000, 200
+
 
 class Reach(Enum):
     TREES = 'the first booster, and all of them under cv="off"'

@@ -1,6 +1,7 @@
 """The LightGBM backend."""
 
 from ..protocol import Forest
+from .binning import bin_rows
 from .callbacks import make_callbacks
 from .config import (
     DEFAULT_METRIC,
@@ -12,7 +13,6 @@ from .config import (
     read_params,
 )
 from .forest import LightGBMForest
-from .growing import bin_rows
 from .matrices import open_matrices
 from .parameters import RULES
 

@@ -1,6 +1,5 @@
 """Grow LightGBM trees on chosen rows, reading their output from the cached scores."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +7,8 @@ import lightgbm as lgb
 import numpy as np
 
 from ...arrays import Array, Rows
-from ...collective import Collective
-from ...schema import Schema
-from ..config import Config, Reach, thread_count
 from .network import Network
-from .parameters import RULES
 
-EDGE_SAMPLE_CELLS = 20_000_000
 # LightGBM skips the hessians only under its own squared error, which saves a quarter of a tree's
 # time. But its scores are then slow to read, so that pays only from about this many columns.
 WIDE_COLUMNS = 80
@@ -141,48 +135,3 @@ class Subsets:
         self.release()
         if self._network is not None:
             self._network.close()
-
-
-def dataset_params(config: Config) -> dict[str, Any]:
-    return {
-        "verbosity": config.params.get("verbosity", -1),
-        **RULES.select(config.params, Reach.BINS),
-        "num_threads": thread_count(config.threads),
-        # Filtering depends on min_data_in_leaf, which differs between boosters.
-        "feature_pre_filter": False,
-    }
-
-
-def bin_rows(
-    X: Any,
-    weight: Array,
-    evals: Sequence[Any],
-    schema: Schema,
-    config: Config,
-    workers: Collective,
-) -> Subsets:
-    params = dataset_params(config)
-    categorical = [i for i, column in enumerate(schema.columns) if column.is_categorical]
-
-    def dataset(rows: Any, reference: lgb.Dataset | None) -> lgb.Dataset:
-        return lgb.Dataset(
-            rows,
-            np.zeros(rows.shape[0], np.float32),
-            reference=reference,
-            categorical_feature=categorical,
-            params=params,
-        ).construct()
-
-    edges = network = None
-    if workers.size > 1:
-        # On its network, LightGBM takes each feature's bins from one worker's rows alone.
-        params["pre_partition"] = True
-        size = min(
-            int(params.get("bin_construct_sample_cnt", 200_000)), EDGE_SAMPLE_CELLS // X.shape[1]
-        )
-        edges = dataset(workers.gather(X[workers.sample(weight > 0, size)]), None)
-        network = Network(config, workers)
-    whole = dataset(X, edges)
-    wide = isinstance(X, np.ndarray) and X.shape[1] >= WIDE_COLUMNS
-    through_labels = wide and network is None and params.get("device_type", "cpu") == "cpu"
-    return Subsets(whole, [dataset(rows, whole) for rows in evals], network, through_labels)

@@ -12,8 +12,9 @@ import pandas as pd
 from ...schema import Column, Schema
 from ..config import Config, as_list
 from ..protocol import Opened
+from .binning import dataset_params
 from .config import main_names
-from .growing import Subsets, dataset_params
+from .growing import Subsets
 
 
 @contextmanager

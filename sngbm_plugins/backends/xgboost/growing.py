@@ -10,13 +10,10 @@ from scipy import sparse
 from ...arrays import Array, Rows, is_cupy
 from ...collective import Collective
 from ...schema import Schema
-from ..config import Config, thread_count
+from ..config import ROWS_PER_BIN, SAMPLED_EDGES_ROWS, Config, thread_count
 
 # Below this many rows, hiding rows behind zero gradients is cheaper than more matrices.
 OWN_MATRIX_ROWS = 20_000
-# Above this many rows, bin edges come from a sample, as they do in LightGBM.
-SAMPLED_EDGES_ROWS = 200_000
-ROWS_PER_BIN = 200
 BATCH_CELLS = 4_000_000
 
 
