@@ -86,9 +86,11 @@ def peers_counts(X, y, X_test, y_test):
     from xgboostlss.distributions.NegativeBinomial import NegativeBinomial
     from xgboostlss.distributions.Poisson import Poisson
 
-    for family in (distns.Poisson, distns.NegativeBinomial):
+    # Its negative binomial diverges at our usual rate, and simulates each row's Fisher matrix.
+    gentle = {"learning_rate": 0.01, "minibatch_frac": 0.1}
+    for family, options in ((distns.Poisson, {}), (distns.NegativeBinomial, gentle)):
         with contextlib.redirect_stdout(io.StringIO()):
-            dist = peers.fit_ngboost(X, y.astype(int), Dist=family)(X_test)
+            dist = peers.fit_ngboost(X, y.astype(int), Dist=family, **options)(X_test)
         yield f"NGBoost, {family.__name__}", -dist.dist.logpmf(y_test).mean()
     rate = peers.fit_xgboostlss(Poisson(response_fn="exp", initialize=True), X, y)(X_test).rate
     yield "XGBoostLSS, Poisson", -stats.poisson(rate).logpmf(y_test).mean()
