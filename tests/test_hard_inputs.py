@@ -40,7 +40,7 @@ def test_weights_decide_which_rows_count(backend):
 def test_junk_rows_of_weight_zero_change_nothing(backend, fitted):
     X, y = np.r_[TRAIN.X, 50 * TEST.X[:500]], np.r_[TRAIN.y, np.full(499, 1e12), np.nan]
     model = fit(backend, y, X, np.arange(len(y)) < ROWS)
-    assert_same(model.predict_dist(TEST.X), fitted.predict_dist(TEST.X), 1e-7)
+    assert_same(model.predict_dist(TEST.X), fitted.predict_dist(TEST.X), 1e-9)
 
 
 def spoil(values, bad):

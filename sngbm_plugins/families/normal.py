@@ -79,7 +79,7 @@ class Normal(LocationScale):
         if name == "mu":
             return raw["mu"] - y, None
         natural = self.gradient(name, raw, y)
-        natural /= CURVATURE if self.robust else 2.0
+        natural /= float(self.fisher(name, raw))
         return natural, None
 
     def max_tail_slope(self, sigma: Array) -> float:

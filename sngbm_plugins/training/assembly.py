@@ -102,9 +102,10 @@ class Assembly:
         informative = family.informative(name, targets.y)
         all_rows = self.workers.count(informative & (targets.weight > 0))
         base = np.broadcast_to(start + targets.offsets.get(name, 0.0), len(targets))
-        rows = len(base[self.tracked])
+        tracked = base[self.tracked]
+        rows = len(tracked)
         second_opinions = np.full(rows * (splits[0].twice_out is not None), np.nan)
-        slots = self.put(np.r_[base[self.tracked], second_opinions, 0.0])
+        slots = self.put(np.r_[tracked, second_opinions, 0.0])
         members = []
         for k, (split, share) in enumerate(zip(splits, shares(splits), strict=True)):
             chosen = self._rows(split, informative, self._extra(name, k))
