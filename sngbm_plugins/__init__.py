@@ -3,10 +3,10 @@
 from importlib.metadata import version
 
 from . import datasets, explain, families, metrics, selection
-from .distribution_estimator import DistributionEstimator
-from .model_file import ModelFileError
-from .native import train
-from .regressor import SNGBMRegressor, load_model
+from ._estimators.distribution_estimator import DistributionEstimator
+from ._estimators.native import train
+from ._estimators.regressor import SNGBMRegressor, load_model
+from ._model.file import ModelFileError
 
 __version__ = version("sngbm-plugins")
 __all__ = [

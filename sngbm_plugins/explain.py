@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from .regressor import SNGBMRegressor
+from ._estimators.regressor import SNGBMRegressor
 
 IMPORTANCE_COLUMNS = {"mu": "mean_importance", "psi": "variance_importance"}
 

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .arrays import Array
-from .prediction import as_levels
-from .predictive import Predictive
-from .targets import as_vector, check_weights
+from ._arrays import Array
+from ._data.targets import as_vector, check_weights
+from ._distributions.predictive import Predictive
+from ._estimators.mixin import as_levels
 
 
 def _outcomes(y: Any, rows: int, sample_weight: Any) -> tuple[Array, Array]:

@@ -10,9 +10,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from . import explain, metrics
-from .prediction import as_levels
-from .predictive import Predictive
-from .targets import as_vector
+from ._data.targets import as_vector
+from ._distributions.predictive import Predictive
+from ._estimators.mixin import as_levels
 
 LEVELS = np.linspace(0.05, 0.95, 19)
 

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .arrays import Array, thin
-from .inputs import take_rows
-from .regressor import SNGBMRegressor
+from ._arrays import Array, thin
+from ._data.frames import take_rows
+from ._estimators.regressor import SNGBMRegressor
 
 # A parameter that varies less than this between rows (about 25%, for sigma) counts for less.
 FULL_VARIATION = 0.25

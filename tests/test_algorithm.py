@@ -8,8 +8,8 @@ from scipy import optimize, stats
 from support import TEST, TRAIN, assert_same, estimator, rmse, sample
 
 from sngbm_plugins import SNGBMRegressor
-from sngbm_plugins.backends.lightgbm.growing import WIDE_COLUMNS
-from sngbm_plugins.training import loop
+from sngbm_plugins._backends.lightgbm.growing import WIDE_COLUMNS
+from sngbm_plugins._training import loop
 
 
 def fit_tree(backend, X, gradient):

@@ -13,10 +13,10 @@ import xgboost as xgb
 from support import ROOT, TEST, TRAIN, assert_same, covered, estimator, rmse
 
 from sngbm_plugins import SNGBMRegressor
-from sngbm_plugins.backends import BACKENDS
-from sngbm_plugins.backends.config import Reach
-from sngbm_plugins.backends.lightgbm.aliases import ALIASES
-from sngbm_plugins.backends.xgboost.config import main_names
+from sngbm_plugins._backends import BACKENDS
+from sngbm_plugins._backends.config import Reach
+from sngbm_plugins._backends.lightgbm.aliases import ALIASES
+from sngbm_plugins._backends.xgboost.config import main_names
 
 
 def fit(config, X=TRAIN.X, y=TRAIN.y, **arguments):
@@ -129,7 +129,7 @@ def test_booster_params_reach_one_booster(backend):
     ],
 )
 def test_lightgbm_aliases_resolve_as_in_lightgbm(aliases, monkeypatch):
-    monkeypatch.setattr("sngbm_plugins.training.loop.line_search", lambda *_: 1.0)
+    monkeypatch.setattr("sngbm_plugins._training.loop.line_search", lambda *_: 1.0)
     config = estimator("lightgbm", **aliases)
     model = fit(config, cv="off", calibration=None)
     plain = config.fit(TRAIN.X, TRAIN.y).predict(TEST.X)

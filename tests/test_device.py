@@ -8,7 +8,7 @@ import xgboost as xgb
 from support import TEST, TRAIN, assert_same, covered, estimator, rmse, sample
 
 from sngbm_plugins import SNGBMRegressor
-from sngbm_plugins.training import fit
+from sngbm_plugins._training import fit
 
 
 class Strict(np.lib.mixins.NDArrayOperatorsMixin):

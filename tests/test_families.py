@@ -10,7 +10,7 @@ from scipy import integrate, optimize, special, stats
 from support import TEST, TRAIN, assert_same, estimator, rmse, sample
 
 from sngbm_plugins import SNGBMRegressor, explain, families, load_model, metrics, plot
-from sngbm_plugins.collective import ALONE
+from sngbm_plugins._collective import ALONE
 from sngbm_plugins.families import as_family
 
 

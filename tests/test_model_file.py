@@ -17,7 +17,7 @@ from sklearn.model_selection import KFold
 from support import TEST, TRAIN, assert_same, estimator
 
 from sngbm_plugins import ModelFileError, SNGBMRegressor, load_model
-from sngbm_plugins.model_file import from_bytes
+from sngbm_plugins._model.file import from_bytes
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

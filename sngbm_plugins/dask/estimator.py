@@ -11,14 +11,14 @@ from distributed import Client, default_client
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from ..arrays import Array
-from ..backends import BACKENDS
+from .._arrays import Array
+from .._backends import BACKENDS
+from .._cluster.worker import Job
+from .._estimators.fit_arguments import PER_EVAL_SET, eval_sets, one_name_each
+from .._estimators.mixin import as_levels
+from .._estimators.regressor import SNGBMRegressor, from_model
+from .._model.file import from_bytes
 from ..families import Family
-from ..fit_arguments import PER_EVAL_SET, eval_sets, one_name_each
-from ..model_file import from_bytes
-from ..prediction import as_levels
-from ..regressor import SNGBMRegressor, from_model
-from ..worker import Job
 from .launch import launch
 from .parts import blocks, read_schema, to_parts
 

@@ -16,7 +16,7 @@ import cloudpickle
 from distributed import Client, Event, Variable, get_worker, wait
 from distributed.comm import get_address_host
 
-from ..worker import Job, Outcome, tracker
+from .._cluster.worker import Job, Outcome, tracker
 from .parts import Part, outline, to_shard
 
 POLL_SECONDS = 0.2

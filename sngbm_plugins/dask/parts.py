@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
-from .. import inputs
-from ..backends import BACKENDS
-from ..backends.config import Config
-from ..schema import Column, Schema
-from ..targets import Targets, read_targets
-from ..worker import Job, Shard
+from .._backends import BACKENDS
+from .._backends.config import Config
+from .._cluster.worker import Job, Shard
+from .._data import frames
+from .._data.schema import Column, Schema
+from .._data.targets import Targets, read_targets
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ def _part_schema(part: Part, config: Config) -> Schema | None:
     if len(part.X) == 0:
         return None
     wide_floats = BACKENDS[config.backend].WIDE_FLOATS
-    return inputs.read_schema(part.X, wide_floats=wide_floats, missing=config.missing)
+    return frames.read_schema(part.X, wide_floats=wide_floats, missing=config.missing)
 
 
 def _merge(same: Sequence[Column]) -> Column:
     if all(column.categories is None for column in same):
         return same[0]
     observed = [value for column in same for value in column.categories or ()]
-    merged = inputs.categorical_column(same[0].name, observed)
+    merged = frames.categorical_column(same[0].name, observed)
     if len({column.declared for column in same}) > 1:
         return merged
     return replace(same[0], categories=merged.categories)
@@ -85,7 +85,7 @@ def to_shard(parts: Sequence[Part], job: Job, like: Part) -> Shard:
     parts = [part for part in parts if len(part.X)]
     dtype = np.float64 if schema.wide_floats else np.float32
     matrices = [np.empty((0, len(schema.columns)), dtype)] + [
-        inputs.encode(p.X, schema) for p in parts
+        frames.encode(p.X, schema) for p in parts
     ]
     read = [
         read_targets(p.y, family, len(p.X), p.weight, p.base_margin, p.censoring) for p in parts
@@ -108,7 +108,7 @@ def to_shard(parts: Sequence[Part], job: Job, like: Part) -> Shard:
 def _hashes(groups: Any) -> Any:
     # By text, as one partition may hold 7 where another holds 7.0.
     codes, distinct = pd.factorize(np.asarray(groups).ravel(), use_na_sentinel=False)
-    return pd.util.hash_array(np.array([inputs.category_key(v) for v in distinct], object))[codes]
+    return pd.util.hash_array(np.array([frames.category_key(v) for v in distinct], object))[codes]
 
 
 def outline(part: Part) -> Part:

@@ -1,6 +1,7 @@
 """The distributions that a model can predict. Subclass `Family` to add one."""
 
-from ..predictive import Predictive, ScipyPredictive
+from .._distributions.predictive import Predictive, ScipyPredictive
+from .._distributions.warped_normal import WarpedNormal
 from .base import Family, Line, Unseen, as_family
 from .counts import NegativeBinomial, Poisson
 from .gamma import Gamma
@@ -8,7 +9,6 @@ from .laplace import Laplace
 from .lognormal import LogNormal
 from .normal import Normal
 from .student_t import StudentT
-from .warped_normal import WarpedNormal
 from .zero_inflated import ZeroInflatedLogNormal
 
 __all__ = [

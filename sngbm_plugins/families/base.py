@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Array, Raw, dot, take
-from ..collective import Collective
-from ..predictive import Predictive
-from .outliers import tame_wild_targets
+from .._arrays import Array, Raw, dot, take
+from .._collective import Collective
+from .._distributions.predictive import Predictive
+from .._losses.outliers import tame_wild_targets
 
 FAMILIES: dict[str, type["Family"]] = {}
 # One row's natural gradient is capped here, or a few outliers would decide whole leaves.

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.special import erfcx, log_ndtr
 
-from ..arrays import Array, Raw
-from ..collective import Collective
-from ..predictive import Predictive
+from .._arrays import Array, Raw
+from .._collective import Collective
+from .._distributions.predictive import Predictive
 from .base import Family, Line, Unseen
 from .location_scale import LocationScale, for_the_average
 

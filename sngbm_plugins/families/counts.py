@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import digamma, gammaln
 
-from ..arrays import Array, Raw, dot, gauss_legendre
-from ..predictive import Predictive, ScipyPredictive
+from .._arrays import Array, Raw, dot, gauss_legendre
+from .._distributions.predictive import Predictive, ScipyPredictive
 from .base import GRADIENT_LIMIT, Line, Unseen
 from .log_mean import LogMean
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import digamma, gammaln, polygamma
 
-from ..arrays import Array, Raw
-from ..predictive import Predictive, ScipyPredictive
+from .._arrays import Array, Raw
+from .._distributions.predictive import Predictive, ScipyPredictive
 from .base import Line, Unseen
 from .location_scale import for_the_average
 from .log_mean import LogMean

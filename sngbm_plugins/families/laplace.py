@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from ..arrays import Array, Raw
+from .._arrays import Array, Raw
 from .location_scale import LocationScale
 
 

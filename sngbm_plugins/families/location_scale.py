@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from ..arrays import Array, Raw, dot
-from ..collective import Collective
-from ..predictive import Predictive
+from .._arrays import Array, Raw, dot
+from .._collective import Collective
+from .._distributions.predictive import Predictive
+from .._distributions.warped_normal import WarpedNormal
+from .._losses.outliers import tame_wild_targets
 from .base import Family, Line, Unseen
-from .outliers import tame_wild_targets
-from .warped_normal import WarpedNormal
 
 # The smallest sigma, in units of the target's spread. Float32 trees resolve little less.
 MIN_SIGMA = 1e-5

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Raw
-from ..collective import Collective
+from .._arrays import Array, Raw
+from .._collective import Collective
 from .base import Family
 
 

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Raw
-from ..predictive import Predictive
+from .._arrays import Array, Raw
+from .._distributions.predictive import Predictive
+from .._distributions.warped_normal import WarpedNormal
 from .normal import Normal
-from .warped_normal import WarpedNormal
 
 # A tail with slope b adds about exp((sigma * b)^2 / 2) to a row's mean, so sigma * b is capped.
 MAX_TAIL_SIGMA = 2.5

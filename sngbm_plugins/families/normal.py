@@ -5,14 +5,14 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..arrays import Array, Raw, dot, take
-from ..collective import Collective
+from .._arrays import Array, Raw, dot, take
+from .._calibration.shape import fit_shape
+from .._collective import Collective
+from .._distributions.warped_normal import LOG_SQRT_2PI, WarpedNormal
+from .._losses.outliers import winsorise
 from .base import Family, Line, Unseen
 from .censored import Censored
 from .location_scale import MIN_SIGMA, LocationScale, for_the_average
-from .outliers import winsorise
-from .shape_fit import fit_shape
-from .warped_normal import LOG_SQRT_2PI, WarpedNormal
 
 # Under `robust`, psi learns from GAIN / 2 * log(1 + z^2 / KNEE) in place of z^2 / 2, so no row's
 # gradient exceeds GAIN. GAIN makes the best psi log(sigma) when the errors are Normal, and

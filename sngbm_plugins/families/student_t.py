@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, stats
 from scipy.special import betaln
 
-from ..arrays import Array, Raw, dot
+from .._arrays import Array, Raw, dot
 from .base import Family, Line, Unseen
 from .location_scale import LocationScale
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
 
-from ..arrays import Array, Raw
-from ..collective import Collective
-from ..predictive import Predictive
+from .._arrays import Array, Raw
+from .._collective import Collective
+from .._distributions.predictive import Predictive
+from .._distributions.warped_normal import WarpedNormal
 from .base import Family
 from .lognormal import LogNormal, LogNormalPredictive
-from .warped_normal import WarpedNormal
 
 
 class ZeroInflatedPredictive(Predictive):

@@ -11,11 +11,11 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as F
 
-from ..arrays import Array
-from ..backends import BACKENDS
-from ..backends.config import Config
-from ..inputs import categorical_column, encode
-from ..schema import Column, Schema
+from .._arrays import Array
+from .._backends import BACKENDS
+from .._backends.config import Config
+from .._data.frames import categorical_column, encode
+from .._data.schema import Column, Schema
 from .params import SNGBMParams
 
 VECTOR = "vector"

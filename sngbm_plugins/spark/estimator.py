@@ -8,13 +8,13 @@ from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from ..backends import BACKENDS
-from ..backends.config import plain_values
+from .._backends import BACKENDS
+from .._backends.config import plain_values
+from .._cluster.worker import Job, Outcome
+from .._estimators.mixin import as_levels
+from .._model.file import build_family
+from .._training.settings import Settings, read_settings
 from ..families import Family
-from ..model_file import build_family
-from ..prediction import as_levels
-from ..training.settings import Settings, read_settings
-from ..worker import Job, Outcome
 from .columns import column, feature_columns, number, offset_columns, read_schema
 from .model import SparkSNGBMRegressorModel
 from .params import BOOSTER_PARAMS, SNGBMParams

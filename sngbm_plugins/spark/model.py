@@ -10,10 +10,10 @@ from pyspark.ml import Model
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from ..arrays import Array
-from ..model_file import from_bytes
-from ..prediction import as_levels
-from ..regressor import SNGBMRegressor, from_model
+from .._arrays import Array
+from .._estimators.mixin import as_levels
+from .._estimators.regressor import SNGBMRegressor, from_model
+from .._model.file import from_bytes
 from .columns import feature_columns, number, offset_columns, to_matrix
 from .params import SNGBMParams
 from .persistence import Persistent

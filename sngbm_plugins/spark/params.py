@@ -12,10 +12,10 @@ from pyspark.ml.param.shared import (
     HasWeightCol,
 )
 
-from ..backends import BACKENDS
-from ..backends.config import Reach, Refusal
+from .._backends import BACKENDS
+from .._backends.config import Reach, Refusal
+from .._model.file import describe_family
 from ..families import Family
-from ..model_file import describe_family
 
 SPARK_NAMES = {
     "features_col": "featuresCol",

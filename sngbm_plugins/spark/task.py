@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from pyspark import BarrierTaskContext, TaskContext
 
-from ..arrays import Array
-from ..targets import Targets
-from ..worker import Job, Shard, joined, tracker, train_shard
+from .._arrays import Array
+from .._cluster.worker import Job, Shard, joined, tracker, train_shard
+from .._data.targets import Targets
 from .columns import to_matrix
 
 RESULT_SCHEMA = "position int, model binary, warnings string"

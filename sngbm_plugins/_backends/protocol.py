@@ -1,0 +1,171 @@
+"""What the training loop and the fitted model need from a boosting library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+from .._arrays import Array, Rows
+from .._collective import Collective
+from .._data.schema import Schema
+from .config import Config, Rules
+from .scores import MeanLoss, Score
+
+
+class Forest(ABC):
+    """Finished trees, with no intercept."""
+
+    file_suffix: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def from_bytes(cls, data: bytes) -> Self: ...
+
+    @classmethod
+    @abstractmethod
+    def merge(cls, parts: Sequence[tuple[Any, Array]]) -> Self:
+        """Join native boosters, each tree times its factor. A factor of 0 drops the tree.
+
+        If none is left, one empty tree stands in, since tools expect a booster to have one.
+        """
+
+    def __init__(self, booster: Any) -> None:
+        self.booster = booster
+
+    @abstractmethod
+    def to_bytes(self) -> bytes: ...
+
+    @abstractmethod
+    def use_threads(self, threads: int) -> None: ...
+
+    @abstractmethod
+    def predict(self, X: Any) -> Array: ...
+
+    @abstractmethod
+    def contributions(self, X: Any) -> Array:
+        """SHAP values, with the bias last."""
+
+    @abstractmethod
+    def splits_and_gains(self) -> tuple[Array, Array]:
+        """For each feature, the number of splits and their total gain."""
+
+    @abstractmethod
+    def export(self, slope: float, intercept: float, schema: Schema) -> Any:
+        """A native booster for intercept + slope * trees, which reads the user's columns."""
+
+
+class Grower(Protocol):
+    """One native booster in training. Every call must come from the same thread."""
+
+    booster: Any
+    # The round in which each of the booster's trees was grown, counting calls to `grow`.
+    tree_rounds: list[int]
+
+    def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
+        """Add a round. Returns its output on the training rows, scored rows and each eval set.
+
+        `hessian` is None in every round or in none, and then stands for 1. The outputs are
+        float32 arrays of the same kind as `gradient`, and the caller's to keep or overwrite.
+        """
+
+
+class Binned(Protocol):
+    """The training rows and eval sets, binned on one set of edges."""
+
+    # Whether boosters may read these rows from several threads at once.
+    concurrent: bool
+
+    def grower(self, params: dict[str, Any], train: Rows, scored: Array | None) -> Grower: ...
+
+    def release(self) -> None:
+        """Free what only further calls to `grower` would need."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Native matrices ready for training, with each one's labels, weights and margins."""
+
+    schema: Schema
+    labels: list[tuple[Array, Array | None, Array | None]]
+    binned: Binned
+    # The matrices as a custom metric should get them.
+    matrices: Sequence[Any]
+
+
+class Callbacks(Protocol):
+    """The user's native callbacks, run once a round for all boosters together."""
+
+    learning_rate: float
+
+    def before(self, round_: int, history: dict[str, Any]) -> bool:
+        """Whether to stop."""
+
+    def after(self, round_: int, history: dict[str, Any], scores: dict[str, list[Score]]) -> bool:
+        """Whether to stop."""
+
+    def finish(self) -> None: ...
+
+
+class Backend(Protocol):
+    """A package in `backends` that supplies these names."""
+
+    NAME: str
+    RULES: Rules
+    FOREST: type[Forest]
+    WIDE_FLOATS: bool
+    EVAL_PREFIX: str
+    DEFAULT_METRIC: MeanLoss
+
+    def read_estimator(self, estimator: Any, fit_args: dict[str, Any]) -> Config: ...
+
+    def read_params(self, params: Mapping[str, Any], rounds: int = ...) -> Config: ...
+
+    def make_estimator(self, config: Config) -> Any:
+        """An unfitted scikit-learn estimator with this config."""
+
+    def open_matrices(
+        self, matrices: Sequence[Any], config: Config
+    ) -> AbstractContextManager[Opened]:
+        """Use the caller's native matrices, the training one first, and leave them as they were."""
+
+    def main_names(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters with their aliases resolved."""
+
+    def modest_trees(self, depth: int, leaf_size: int, sample: float) -> dict[str, Any]: ...
+
+    def native_params(
+        self, params: Mapping[str, Any], schema: Schema, seed: int, threads: int
+    ) -> dict[str, Any]: ...
+
+    def bin_rows(
+        self,
+        X: Any,
+        weight: Array,
+        evals: Sequence[Any],
+        schema: Schema,
+        config: Config,
+        workers: Collective,
+    ) -> Binned: ...
+
+    def make_callbacks(self, config: Config) -> Callbacks: ...
+
+
+class StandIn:
+    """What a callback gets as its model. No single native booster is the model in training."""
+
+    def __init__(self, learning_rate: float) -> None:
+        self.learning_rate = learning_rate
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"A callback reached for the booster ({name}), but there is no single booster until "
+            "training ends. Callbacks may read scores, stop training and set the learning rate."
+        )
+
+    def change(self, params: Mapping[str, Any]) -> None:
+        if others := set(params) - {"learning_rate"}:
+            raise ValueError(f"A callback may change the learning rate only, not {sorted(others)}.")
+        self.learning_rate = float(params.get("learning_rate", self.learning_rate))

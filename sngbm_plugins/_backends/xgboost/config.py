@@ -1,0 +1,210 @@
+"""What each XGBoost parameter means for a lockstep fit."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xgboost as xgb
+
+from ..._data.schema import Schema
+from ..config import (
+    Config,
+    Refusal,
+    Rules,
+    Stopping,
+    as_list,
+    by_reach,
+    parameters_of,
+    plain_values,
+)
+from ..scores import Forecast, MeanLoss, Score, named_metric
+
+ALIASES = {
+    "eta": "learning_rate",
+    "min_split_loss": "gamma",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "nthread": "n_jobs",
+    "seed": "random_state",
+}
+RULES = Rules(
+    "XGBoost",
+    by_reach(
+        TREES="""max_depth max_leaves grow_policy min_child_weight reg_lambda subsample
+            sampling_method colsample_bytree colsample_bylevel colsample_bynode
+            num_parallel_tree""",
+        FIRST="monotone_constraints gamma reg_alpha max_delta_step",
+        ALL="""learning_rate interaction_constraints max_cat_to_onehot max_cat_threshold device
+            verbosity max_cached_hist_node sparse_threshold fail_on_invalid_gpu_id
+            debug_synchronize""",
+        BINS="max_bin",
+        LOOP="""n_estimators objective base_score n_jobs random_state missing eval_metric
+            early_stopping_rounds callbacks feature_types feature_weights boost_from_average""",
+        INERT="""enable_categorical importance_type validate_parameters seed_per_iteration
+            disable_default_eval_metric refresh_leaf use_label_encoder
+            extmem_single_page sketch_ratio cache_opt multi_projection_ratio
+            tweedie_variance_power quantile_alpha huber_slope aft_loss_distribution
+            aft_loss_distribution_scale""",
+    ),
+    {
+        "booster": Refusal("dart rewrites earlier trees, and gblinear grows none", ("gbtree",)),
+        "tree_method": Refusal(
+            "boosters share the bins of 'hist'; use that, with device='cuda' for a GPU",
+            ("hist", "auto"),
+        ),
+        "updater": Refusal("boosters share the bins of 'hist'", ("grow_quantile_histmaker",)),
+        "process_type": Refusal("there are no earlier trees to update", ("default",)),
+        "multi_strategy": Refusal("each parameter has its own booster", ("one_output_per_tree",)),
+        "scale_pos_weight": Refusal("it weighs a class; use sample_weight", (1,)),
+        "num_class": Refusal("the target is one number", (0, 1)),
+        "num_target": Refusal("the target is one number", (1,)),
+        **dict.fromkeys(
+            ["rate_drop", "skip_drop", "one_drop"], Refusal("dropout rewrites earlier trees", (0,))
+        ),
+        "sample_type": Refusal("dropout rewrites earlier trees", ("uniform",)),
+        "normalize_type": Refusal("dropout rewrites earlier trees", ("tree",)),
+    },
+    {"gamma": 2, "reg_alpha": 1, "max_delta_step": 1},
+    {"min_child_weight": 1.0, "reg_lambda": 1.0, "gamma": 0.0, "reg_alpha": 0.0},
+)
+OBJECTIVES = {
+    "reg:squarederror": "squared_error",
+    "reg:linear": "squared_error",
+    "count:poisson": "poisson",
+    "reg:gamma": "gamma",
+}
+METRICS = {
+    metric.name: metric
+    for metric in (
+        MeanLoss("rmse", "squared", root=True),
+        MeanLoss("rmsle", "squared_log", root=True),
+        MeanLoss("mae", "absolute"),
+        MeanLoss("mape", "relative"),
+        MeanLoss("poisson-nloglik", "poisson"),
+        MeanLoss("gamma-nloglik", "gamma"),
+        MeanLoss("gamma-deviance", "gamma_deviance"),
+    )
+}
+DEFAULT_METRIC = METRICS["rmse"]
+
+
+@dataclass(frozen=True)
+class _UserMetric:
+    function: Callable[..., float]
+
+    def __call__(self, forecast: Forecast) -> list[Score]:
+        weighted = {} if np.all(forecast.weight == 1) else {"sample_weight": forecast.weight}
+        value = self.function(forecast.y, forecast.mean, **weighted)
+        return [(getattr(self.function, "__name__", "metric"), float(value), False)]
+
+
+def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for name, value in plain_values(params).items():
+        main = ALIASES.get(name, name)
+        if main in named and named[main] != value:
+            raise ValueError(f"{main} is set twice, to {named[main]!r} and {value!r}.")
+        named[main] = value
+    return named
+
+
+def read_estimator(estimator: Any, fit_args: dict[str, Any]) -> Config:
+    """The estimator's config. The fit arguments that belong to it are taken out of `fit_args`."""
+    params = parameters_of(estimator)
+    if isinstance(estimator, xgb.XGBRFRegressor):
+        params |= {"num_parallel_tree": params["n_estimators"] or 100, "n_estimators": 1}
+    if (weights := fit_args.pop("feature_weights", None)) is not None:
+        params["feature_weights"] = weights
+    if period := int(fit_args.pop("verbose", 0) or 0):
+        monitor = xgb.callback.EvaluationMonitor(period=period)
+        params["callbacks"] = [*as_list(params["callbacks"]), monitor]
+    return read_params(params)
+
+
+def read_params(params: Mapping[str, Any], rounds: int = 100) -> Config:
+    params = main_names(params)
+    objective = params.get("objective", "reg:squarederror")
+    RULES.check(params)
+    patience = params.get("early_stopping_rounds")
+    from_average = str(params.get("boost_from_average", 1)).lower() not in ("0", "false")
+    base_score = as_list(params.get("base_score", None if from_average else 0.5))
+    config = Config(
+        "xgboost",
+        params,
+        rounds=int(params.get("n_estimators", rounds)),
+        learning_rate=float(params.get("learning_rate", 0.3)),
+        objective=OBJECTIVES.get(objective, str(objective)),
+        threads=params.get("n_jobs"),
+        seed=params.get("random_state"),
+        base_score=float(base_score[0]) if base_score else None,
+        missing=float(params.get("missing", np.nan)),
+        code_columns=tuple(
+            i for i, kind in enumerate(params.get("feature_types", ())) if kind == "c"
+        ),
+        feature_weights=params.get("feature_weights"),
+        metrics=tuple(
+            _UserMetric(metric) if callable(metric) else named_metric(metric, METRICS)
+            for metric in as_list(params.get("eval_metric"))
+        ),
+        stopping=Stopping(int(patience)) if patience else None,
+    )
+    for callback in as_list(params.get("callbacks")):
+        config = _with_callback(config, callback)
+    return config
+
+
+def _with_callback(config: Config, callback: Any) -> Config:
+    if isinstance(callback, xgb.callback.TrainingCheckPoint):
+        raise ValueError("TrainingCheckPoint is not supported: the model exists only at the end.")
+    if not isinstance(callback, xgb.callback.EarlyStopping):
+        return replace(config, callbacks=(*config.callbacks, callback))
+    # The loop stops by itself, as it must keep the best round's state for calibration.
+    stopping = Stopping(
+        callback.rounds,
+        # The constructor's argument has no public attribute.
+        min_delta=vars(callback)["_min_delta"],
+        metric=callback.metric_name,
+        eval_name=callback.data,
+        maximize=callback.maximize,
+    )
+    return replace(config, stopping=stopping)
+
+
+def make_estimator(config: Config) -> xgb.XGBRegressor:
+    params = {**config.params, "n_estimators": config.rounds, "missing": config.missing}
+    return xgb.XGBRegressor(**params)
+
+
+def modest_trees(depth: int, leaf_size: int, sample: float) -> dict[str, Any]:
+    return {
+        "max_depth": depth,
+        "min_child_weight": leaf_size,
+        "reg_lambda": leaf_size,
+        "subsample": sample,
+        "colsample_bynode": sample,
+    }
+
+
+def native_params(
+    params: Mapping[str, Any], schema: Schema, seed: int, threads: int
+) -> dict[str, Any]:
+    native = dict(params)
+    if isinstance(signs := native.get("monotone_constraints"), Mapping):
+        by_position = {schema.position(f, "monotone_constraints"): s for f, s in signs.items()}
+        signs = [by_position.get(i, 0) for i in range(len(schema.columns))]
+    if signs is not None:
+        text = signs if isinstance(signs, str) else f"({','.join(str(int(s)) for s in signs)})"
+        native["monotone_constraints"] = text
+    if not isinstance(groups := native.get("interaction_constraints", ""), str):
+        positions = [[schema.position(f, "interaction_constraints") for f in g] for g in groups]
+        native["interaction_constraints"] = json.dumps(positions)
+    # Boosters on one thread share a random state, unless each round seeds it afresh.
+    return native | {
+        "tree_method": "hist",
+        "base_score": 0.0,
+        "seed": seed,
+        "seed_per_iteration": True,
+        "nthread": threads,
+    }

@@ -1,0 +1,180 @@
+"""Finished XGBoost trees: merged, rescaled and exported through the saved model."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xgboost as xgb
+
+from ..._arrays import Array
+from ..._data.schema import Column, Schema
+from ..protocol import Forest
+from . import ubjson
+
+Json = dict[str, Any]
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class XGBoostForest(Forest):
+    file_suffix = "ubj"
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        booster = xgb.Booster(model_file=bytearray(data))
+        # XGBoost 3.0 cannot read the base_score that later versions write, and takes 0.5.
+        booster.set_param({"base_score": 0.0})
+        return cls(booster)
+
+    @classmethod
+    def merge(cls, parts: Sequence[tuple[Any, Array]]) -> Self:
+        trees = []
+        for booster, factors in parts:
+            document = _document(booster)
+            for tree, factor in zip(_model(document)["trees"], factors, strict=True):
+                if factor != 0:
+                    trees.append(_rescale(tree, float(factor)))
+        return cls(_assemble(document, trees))
+
+    def to_bytes(self) -> bytes:
+        return bytes(self.booster.save_raw("ubj"))
+
+    def use_threads(self, threads: int) -> None:
+        self.booster.set_param("nthread", threads)
+
+    def predict(self, X: Any) -> Array:
+        return self.booster.inplace_predict(X, predict_type="margin", validate_features=False)
+
+    def contributions(self, X: Any) -> Array:
+        matrix = xgb.DMatrix(X, feature_types=self.booster.feature_types, enable_categorical=True)
+        return self.booster.predict(matrix, pred_contribs=True, validate_features=False)
+
+    def splits_and_gains(self) -> tuple[Array, Array]:
+        names = self.booster.feature_names or [f"f{i}" for i in range(self.booster.num_features())]
+        splits = self.booster.get_score(importance_type="weight")
+        gains = self.booster.get_score(importance_type="total_gain")
+        return np.array([splits.get(n, 0.0) for n in names]), np.array(
+            [gains.get(n, 0.0) for n in names]
+        )
+
+    def export(self, slope: float, intercept: float, schema: Schema) -> xgb.Booster:
+        document = _document(self.booster)
+        trees = [
+            _rescale(tree, slope, gain=slope**2) for tree in _model(document)["trees"] if slope
+        ]
+        trees = trees or [_empty_tree(document)]
+        # In the last tree, not in base_score: a base_margin would replace that, and a large
+        # intercept added first would round away every leaf after it in float32.
+        _rescale(trees[-1], 1.0, shift=intercept)
+        if schema.has_categories:
+            for tree in trees:
+                _use_declared_codes(tree, schema)
+            if "cats" in _model(document):
+                _model(document)["cats"] = _category_table(schema)
+        accepted = schema.named and not any(set("[]<") & set(name) for name in schema.names)
+        document["learner"]["feature_names"] = schema.names if accepted else []
+        return _assemble(document, trees)
+
+
+def _document(booster: xgb.Booster) -> Json:
+    document: Json = ubjson.loads(bytes(booster.save_raw("ubj")))
+    return document
+
+
+def _model(document: Json) -> Json:
+    model: Json = document["learner"]["gradient_booster"]["model"]
+    return model
+
+
+def _assemble(document: Json, trees: list[Json]) -> xgb.Booster:
+    trees = trees or [_empty_tree(document)]
+    for position, tree in enumerate(trees):
+        tree["id"] = position
+    _model(document).update(
+        trees=trees,
+        tree_info=[0] * len(trees),
+        iteration_indptr=list(range(len(trees) + 1)),
+        gbtree_model_param={"num_parallel_tree": "1", "num_trees": str(len(trees))},
+    )
+    return xgb.Booster(model_file=bytearray(ubjson.dumps(document)))
+
+
+def _rescale(tree: Json, factor: float, shift: float = 0.0, gain: float = 1.0) -> Json:
+    def moved(key: str) -> Array:
+        return tree[key].astype(float) * factor + shift
+
+    # A leaf keeps its value where a split keeps its threshold.
+    values = np.where(
+        tree["left_children"] == -1, moved("split_conditions"), tree["split_conditions"]
+    )
+    tree["split_conditions"] = values.astype(">f4")
+    tree["base_weights"] = moved("base_weights").astype(">f4")
+    if gain != 1:
+        gains = np.minimum(tree["loss_changes"].astype(float) * gain, FLOAT32_MAX)
+        tree["loss_changes"] = gains.astype(">f4")
+    return tree
+
+
+def _empty_tree(document: Json) -> Json:
+    features = document["learner"]["learner_model_param"]["num_feature"]
+    return {
+        "tree_param": {
+            "num_deleted": "0",
+            "num_feature": features,
+            "num_nodes": "1",
+            "size_leaf_vector": "1",
+        },
+        "parents": np.array([2**31 - 1], ">i4"),
+        "sum_hessian": np.ones(1, ">f4"),
+        "split_indices": np.zeros(1, ">i4"),
+        **dict.fromkeys(("left_children", "right_children"), np.array([-1], ">i4")),
+        **dict.fromkeys(("split_type", "default_left"), np.zeros(1, "u1")),
+        **dict.fromkeys(("split_conditions", "base_weights", "loss_changes"), np.zeros(1, ">f4")),
+        **dict.fromkeys(("categories", "categories_nodes"), np.zeros(0, ">i4")),
+        **dict.fromkeys(("categories_segments", "categories_sizes"), np.zeros(0, ">i8")),
+    }
+
+
+def _use_declared_codes(tree: Json, schema: Schema) -> None:
+    """Recode the splits to the training frame's own codes, as a plain booster would have them.
+
+    A declared category that no training row had goes where missing values go.
+    """
+    codes: list[int] = []
+    starts, sizes = [], []
+    splits = tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"]
+    for node, start, size in zip(*splits, strict=True):
+        column = schema.columns[tree["split_indices"][node]]
+        right = tree["categories"][start : start + size].tolist()
+        if column.categories is not None:
+            named = {column.categories[code] for code in right if code < len(column.categories)}
+            if not tree["default_left"][node]:
+                named |= set(column.declared) - set(column.categories)
+            right = [code for code, value in enumerate(column.declared) if value in named]
+            # XGBoost cannot load a split with no categories; no row has this code.
+            right = right or [len(column.declared)]
+        starts.append(len(codes))
+        sizes.append(len(right))
+        codes += right
+    tree.update(
+        categories=np.array(codes, ">i4"),
+        categories_segments=np.array(starts, ">i8"),
+        categories_sizes=np.array(sizes, ">i8"),
+    )
+
+
+def _category_table(schema: Schema) -> Json:
+    """The table with which XGBoost 3.1 and later recode a frame, as XGBoost itself writes it."""
+
+    def one_row(column: Column) -> Any:
+        if column.categories is None:
+            return [0.0]
+        labels = pd.Index(column.declared or ("",), dtype=column.declared_dtype)
+        if labels.inferred_type not in ("string", "integer"):
+            labels = pd.Index([str(label) for label in labels])
+        return pd.Categorical.from_codes([0], labels)
+
+    frame = pd.DataFrame({f"f{i}": one_row(column) for i, column in enumerate(schema.columns)})
+    booster = xgb.train({}, xgb.DMatrix(frame, [0.0], enable_categorical=True), 1)
+    table: Json = _model(_document(booster))["cats"]
+    return table

@@ -1,0 +1,87 @@
+"""Train on a caller's DMatrix, QuantileDMatrix or external-memory matrix."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import xgboost as xgb
+
+from ..._arrays import Array
+from ..._data.schema import Column, Schema
+from ..config import Config
+from ..protocol import Opened
+from .growing import WholeMatrix
+
+
+@contextmanager
+def open_matrices(matrices: Sequence[Any], config: Config) -> Iterator[Opened]:
+    train = matrices[0]
+    if config.feature_weights is not None:
+        raise ValueError("With train, feature_weights belong in the DMatrix, not in params.")
+    labels = [
+        (_labels(matrix), _if_set(matrix.get_weight()), _if_set(matrix.get_base_margin()))
+        for matrix in matrices
+    ]
+    with ExitStack() as restore:
+        # A margin would enter the float32 prediction cache, and round the trees' outputs away.
+        for matrix, (_, _, margin) in zip(matrices, labels, strict=True):
+            if margin is not None:
+                restore.callback(matrix.set_base_margin, margin)
+                matrix.set_base_margin(np.empty(0, np.float32))
+        # Other matrices build their bins, or page them in, on use.
+        concurrent = all(type(matrix) is xgb.QuantileDMatrix for matrix in matrices)
+        binned = WholeMatrix(train, list(matrices[1:]), concurrent)
+        yield Opened(_schema(train), labels, binned, matrices)
+
+
+def unpack(matrix: xgb.DMatrix, schema: Schema) -> tuple[Any, Array | None]:
+    """A DMatrix's features and margin, for prediction."""
+    if schema.has_categories:
+        raise TypeError("The model has categorical columns. Pass the frame, not a DMatrix of it.")
+    if schema.named and matrix.feature_names not in (None, schema.names):
+        raise ValueError(f"The DMatrix has columns {matrix.feature_names}, not {schema.names}.")
+    return matrix.get_data(), _if_set(matrix.get_base_margin())
+
+
+def _if_set(values: Array) -> Array | None:
+    return values.copy() if len(values) else None
+
+
+def _labels(matrix: xgb.DMatrix) -> Array:
+    if len(labels := matrix.get_label()) != matrix.num_row():
+        raise ValueError(f"The matrix has {len(labels)} labels for {matrix.num_row()} rows.")
+    return labels
+
+
+def _schema(matrix: xgb.DMatrix) -> Schema:
+    width = matrix.num_col()
+    names = matrix.feature_names or [f"f{i}" for i in range(width)]
+    kinds = matrix.feature_types or ["q"] * width
+    # XGBoost 3.0 keeps no categories. The test can go when 3.1 is the oldest.
+    stored: Any = []
+    if "c" in kinds and hasattr(matrix, "get_categories"):
+        stored = matrix.get_categories(export_to_arrow=True).to_arrow() or []
+    columns = []
+    for i, (name, kind) in enumerate(zip(names, kinds, strict=True)):
+        if kind == "c" and stored and stored[i][1] is not None:
+            categories = _categories(name, stored[i][1])
+            integers = (
+                str(stored[i][1].type) if categories and isinstance(categories[0], int) else None
+            )
+            columns.append(Column(name, categories, categories, integers))
+        else:
+            columns.append(Column(name, holds_codes=kind == "c"))
+    missing = None if np.isnan(matrix.missing) else float(matrix.missing)
+    return Schema(tuple(columns), matrix.feature_names is not None, False, missing)
+
+
+def _categories(name: str, stored: Any) -> tuple[Any, ...]:
+    if "string" in str(stored.type) and not all(
+        v.isascii() for v in stored.cast("binary").to_pylist()
+    ):
+        raise ValueError(
+            f"Column {name!r} has categories outside ASCII, which a DMatrix does not keep intact. "
+            "Pass the frame to SNGBMRegressor.fit."
+        )
+    return tuple(stored.to_pylist())

@@ -1,0 +1,1 @@
+"""What each worker of a cluster runs, whichever launcher started it."""

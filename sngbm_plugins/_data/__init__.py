@@ -1,0 +1,1 @@
+"""Users' features and targets, read into checked arrays."""

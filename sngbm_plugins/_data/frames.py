@@ -1,0 +1,194 @@
+"""Turn the user's features into the matrix that boosters read, the same way every time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._arrays import Array, to_host
+from .schema import Column, Schema
+
+NUMERIC_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
+TEXT_KINDS = {"string", "mixed-integer", "categorical"}
+
+
+@dataclass(frozen=True)
+class _FrameColumn:
+    name: str
+    values: Any
+    is_categorical: bool
+
+
+def read_schema(X: Any, *, wide_floats: bool, missing: float = np.nan) -> Schema:
+    """Learn the columns and their categories. `wide_floats` keeps float64, as LightGBM does."""
+    frame = _as_frame(X)
+    marker = None if np.isnan(missing) else float(missing)
+    if frame is None:
+        width = _check_matrix(X, "numeric").shape[1]
+        return Schema(tuple(Column(f"f{i}") for i in range(width)), False, wide_floats, marker)
+    if 0 in frame.shape:
+        raise ValueError(f"X has {frame.shape[0]} rows and {frame.shape[1]} columns.")
+    columns = [
+        categorical_column(column.name, column.values.dropna().unique(), column.values.dtype)
+        if column.is_categorical
+        else Column(column.name)
+        for column in _columns(frame, frame.columns)
+    ]
+    return Schema(tuple(columns), True, wide_floats, marker)
+
+
+def categorical_column(name: str, observed: Sequence[Any], dtype: Any = None) -> Column:
+    """Code categories in sorted order, so that their order and storage do not shape the model."""
+    by_key = {category_key(value): _plain(value) for value in observed}
+    categories = tuple(by_key[key] for key in sorted(by_key, key=_natural_order))
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return Column(name, categories, categories)
+    declared = tuple(_plain(value) for value in dtype.categories)
+    integers = dtype.categories.dtype if dtype.categories.dtype.kind in "iu" else None
+    return Column(name, categories, declared, integers and str(integers))
+
+
+def encode(X: Any, schema: Schema, owner: str = "the model") -> Any:
+    """A float matrix, dense or CSR, in the schema's column order. A float32 array is not copied."""
+    frame = _as_frame(X)
+    if frame is None and schema.has_categories:
+        if sparse.issparse(X):
+            raise ValueError("The model has categorical columns, so X cannot be sparse.")
+        frame, by_name = nw.from_native(pd.DataFrame(X), eager_only=True), False
+    else:
+        by_name = schema.named
+    if frame is None:
+        X = _check_matrix(X, [np.float64, np.float32] if schema.wide_floats else np.float32)
+    width = (X if frame is None else frame).shape[1]
+    if not (frame is not None and by_name) and width != len(schema.columns):
+        raise ValueError(
+            f"X has {width} features, but {owner} is expecting {len(schema.columns)} features "
+            "as input."
+        )
+    if frame is None:
+        return _mark_missing(X, schema.missing)
+    return _encode_frame(frame, _match(frame, schema) if by_name else frame.columns, schema)
+
+
+def row_count(X: Any) -> int:
+    shape = getattr(X, "shape", None) or np.asarray(X).shape
+    if not shape or shape[0] == 0:
+        raise ValueError(f"X must have at least one row, but has shape {shape}.")
+    return int(shape[0])
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """The rows at these positions, from any kind of X."""
+    frame = _as_frame(X)
+    if frame is not None:
+        return frame[rows].to_native()
+    return X.tocsr()[rows] if sparse.issparse(X) else np.asarray(X)[rows]
+
+
+def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first.")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _check_matrix(X: Any, dtype: Any) -> Any:
+    if np.ma.isMaskedArray(X):
+        X = np.ma.filled(X.astype(float), np.nan)
+    X = check_array(
+        to_host(X), accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
+    )
+    # The backends do not all take SciPy's newer sparse arrays.
+    return sparse.csr_matrix(X) if sparse.issparse(X) else X
+
+
+def _mark_missing(X: Any, marker: float | None) -> Any:
+    if marker is None:
+        return X
+    X = X.copy()
+    values = X.data if sparse.issparse(X) else X
+    values[values == marker] = np.nan
+    return X
+
+
+def _match(frame: nw.DataFrame[Any], schema: Schema) -> list[Any]:
+    # A lightgbm.Dataset has replaced the spaces in its names.
+    labels = {str(label).replace(" ", "_"): label for label in frame.columns}
+    labels |= {str(label): label for label in frame.columns}
+    if absent := [name for name in schema.names if name not in labels]:
+        raise ValueError(f"X lacks {len(absent)} column(s) seen in training: {absent}.")
+    return [labels[name] for name in schema.names]
+
+
+def _columns(frame: nw.DataFrame[Any], labels: Sequence[Any]) -> Iterator[_FrameColumn]:
+    for label in labels:
+        series = frame.get_column(label)
+        declared = series.dtype in (nw.Categorical, nw.Enum)
+        if frame.implementation.is_pandas():
+            values = series.to_native()
+        else:
+            plain = (series.cast(nw.String) if declared else series).to_numpy()
+            values = pd.Series(list(plain) if plain.ndim > 1 else plain)
+        kind = "categorical" if declared else pd.api.types.infer_dtype(values)
+        if kind == "mixed" and values.isna().all():
+            kind = "empty"
+        if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+            kind = "floating"
+        if kind not in NUMERIC_KINDS | TEXT_KINDS:
+            raise TypeError(
+                f"Column {str(label)!r} holds {kind} values ({series.dtype}), which trees cannot "
+                "split on. Drop it, or derive numbers from it, such as a date's month."
+            )
+        yield _FrameColumn(str(label), values, kind in TEXT_KINDS)
+
+
+def _encode_frame(frame: nw.DataFrame[Any], labels: list[Any], schema: Schema) -> Array:
+    dtypes = frame.schema
+    all_float32 = all(dtypes[label] == nw.Float32 for label in labels)
+    if all_float32 and labels == frame.columns and not schema.has_categories:
+        return _mark_missing(np.asarray(frame.to_numpy(), dtype=np.float32), schema.missing)
+    dtype = np.float64 if schema.wide_floats and not all_float32 else np.float32
+    matrix = np.empty((len(frame), len(labels)), dtype=dtype, order="F")
+    for i, (given, column) in enumerate(zip(_columns(frame, labels), schema.columns, strict=True)):
+        if column.categories is not None:
+            matrix[:, i] = _codes(given, column.categories)
+        elif column.holds_codes and isinstance(given.values.dtype, pd.CategoricalDtype):
+            matrix[:, i] = given.values.cat.codes.where(given.values.notna())
+        elif given.is_categorical and given.values.notna().any():
+            raise TypeError(f"Column {given.name!r} holds text, but held numbers in training.")
+        else:
+            numbers = given.values.to_numpy(dtype=dtype, na_value=np.nan)
+            matrix[:, i] = _mark_missing(numbers, schema.missing)
+    return matrix
+
+
+def _codes(given: _FrameColumn, categories: tuple[Any, ...]) -> Array:
+    """Each value's code. A missing value and a category unseen in training are both NaN."""
+    positions, distinct = pd.factorize(given.values)
+    known = {category_key(value): code for code, value in enumerate(categories)}
+    codes = np.array([known.get(category_key(value), np.nan) for value in distinct] + [np.nan])
+    was_text = any(isinstance(value, str) for value in categories)
+    if was_text and not given.is_categorical and len(distinct) and np.isnan(codes).all():
+        raise TypeError(f"Column {given.name!r} holds numbers, but held text in training.")
+    return codes[positions]
+
+
+def _plain(value: Any) -> Any:
+    """The category as JSON can hold it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def category_key(value: Any) -> str:
+    """3, 3.0 and "3" are one category: frames turn one into another as they are joined or read."""
+    value = _plain(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _natural_order(key: str) -> tuple[bool, int, str]:
+    return not key.isdecimal(), len(key) if key.isdecimal() else 0, key

@@ -1,0 +1,141 @@
+"""The values that go with each row: target, weight, offsets and censoring."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+
+from .._arrays import Array, Raw, Rows, take, to_host
+from .._collective import ALONE, Collective
+from ..families import Family
+
+
+@dataclass(frozen=True)
+class Targets:
+    y: Array
+    weight: Array
+    offsets: Raw = field(default_factory=dict)
+    censoring: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Rows) -> "Targets":
+        censoring = None if self.censoring is None else self.censoring[rows]
+        return Targets(self.y[rows], self.weight[rows], take(self.offsets, rows), censoring)
+
+    def encoded(self, family: Family) -> "Targets":
+        """The targets as the family's likelihood reads them."""
+        # A row of weight 0 may hold anything, and 0 * NaN would spoil every sum.
+        counted = self.weight > 0
+        y = family.encode(self.y if counted.all() else np.where(counted, self.y, 1.0))
+        return replace(self, y=y if self.censoring is None else np.c_[y, self.censoring])
+
+    def prepared(
+        self, family: Family, workers: Collective, robust: bool = True
+    ) -> tuple[Family, "Targets"]:
+        """The family to train with, and the encoded targets that go with it."""
+        encoded = self.encoded(family)
+        family, y = family.prepare(encoded.y, self.weight, self.offsets, workers, robust)
+        return family, replace(encoded, y=y)
+
+
+def with_censoring(
+    family: Family, data_sets: Sequence[Targets], workers: Collective
+) -> tuple[Family, list[Targets]]:
+    """If any row is censored, the censored family, and flags on every data set. Else neither."""
+    flags = [np.zeros(len(t)) if t.censoring is None else t.censoring for t in data_sets]
+    if not any(workers.count(side != 0) for side in flags):
+        return family, [replace(targets, censoring=None) for targets in data_sets]
+    return family.censored(), [
+        replace(t, censoring=s) for t, s in zip(data_sets, flags, strict=True)
+    ]
+
+
+def as_vector(values: Any, name: str, rows: int | None = None) -> Array:
+    """One float for each row."""
+    if rows is not None and np.isscalar(values):
+        return np.full(rows, values, dtype=float)
+    array = check_array(
+        to_host(values),
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+        input_name=name,
+    )
+    if array.ndim == 2 and array.shape[1] != 1:
+        raise ValueError(f"{name} must be one column, but has shape {array.shape}.")
+    array = column_or_1d(array, warn=name == "y")
+    if rows is not None and len(array) != rows:
+        raise ValueError(f"{name} has {len(array)} values for {rows} rows.")
+    return array
+
+
+def read_offsets(base_margin: Any, family: Family, rows: int) -> dict[str, Array]:
+    """Offsets by parameter. A bare array belongs to the first parameter."""
+    if base_margin is None:
+        return {}
+    if not isinstance(base_margin, Mapping):
+        base_margin = {family.parameters[0]: base_margin}
+    if unknown := set(base_margin) - set(family.parameters):
+        raise ValueError(f"base_margin names {sorted(unknown)}, not among {family.parameters}.")
+    return {name: as_vector(values, "base_margin", rows) for name, values in base_margin.items()}
+
+
+def read_targets(
+    y: Any,
+    family: Family,
+    rows: int,
+    weight: Any = None,
+    base_margin: Any = None,
+    censoring: Any = None,
+) -> Targets:
+    if y is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    return Targets(
+        as_vector(y, "y", rows),
+        np.broadcast_to(1.0, rows) if weight is None else as_vector(weight, "sample_weight", rows),
+        read_offsets(base_margin, family, rows),
+        None if censoring is None else as_vector(censoring, "censoring", rows),
+    )
+
+
+def _refuse(workers: Collective, mask: Array, problem: str) -> None:
+    """The count is global, so every worker fails with the same message."""
+    if count := workers.count(mask):
+        raise ValueError(problem.format(f"{count} row{'s' * (count > 1)}"))
+
+
+def check_weights(weight: Array, workers: Collective = ALONE) -> None:
+    _refuse(workers, ~np.isfinite(weight), "sample_weight is NaN or infinite in {}.")
+    _refuse(workers, weight < 0, "sample_weight is negative in {}.")
+    if workers.count(weight > 0) == 0:
+        rows = int(workers.sum(len(weight)))
+        raise ValueError(
+            f"There is nothing to learn from: the weights of all {rows} rows are zero."
+        )
+
+
+def check_targets(targets: Targets, family: Family, workers: Collective = ALONE) -> None:
+    """Refuse bad values. A row of weight 0 may have any target."""
+    check_weights(targets.weight, workers)
+    refuse, y, counted = partial(_refuse, workers), targets.y, targets.weight > 0
+    refuse(counted & ~np.isfinite(y), "The target y (the label) is NaN or infinite in {}.")
+    for name, offset in targets.offsets.items():
+        refuse(~np.isfinite(offset), f"base_margin for {name} is NaN or infinite in {{}}.")
+    if targets.censoring is not None:
+        refuse(~np.isin(targets.censoring, (-1, 0, 1)), "censoring is not -1, 0 or 1 in {}.")
+    outside = counted & ~family.in_support(y)
+    if workers.count(outside):
+        if workers.count(outside & (y < 0)):
+            kind, other = "negative or otherwise out of range", '"normal" or "student_t"'
+        elif workers.count(outside & (y == 0)):
+            kind, other = "zero", '"zero_inflated_lognormal"'
+        else:
+            kind, other = "out of range", '"gamma" or "zero_inflated_lognormal"'
+        problem = f"The {family.name} family needs {family.support}, but y is {kind} in {{}}."
+        refuse(outside, f"{problem} Use distribution={other}.")

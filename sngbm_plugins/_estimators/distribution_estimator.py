@@ -1,0 +1,201 @@
+"""A distribution from any regressor, by learning its errors on rows that it has not seen."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._arrays import Array
+from .._collective import ALONE
+from .._data.frames import row_count, take_rows
+from .._data.targets import Targets, check_targets, read_targets
+from .._distributions.predictive import Predictive
+from .._losses.outliers import winsorise
+from .._training.settings import as_seed, check_calibration
+from .._training.splits import Layout, Split, is_off, is_simple, place_rows, plan, read_pairs
+from ..families import Family, Line, Unseen, as_family
+from ..families.location_scale import MIN_SIGMA, LocationScale
+from .fit_arguments import read_groups
+from .mixin import DistributionMixin
+
+# An error model's prediction under this share of the mean squared error is not believed.
+CREDIBLE_VARIANCE = 0.01
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """psi = line(log of the error model's deviation). That model sees errors of mean square 1."""
+
+    model: Any
+    floor: float
+    line: Line
+
+    def relative(self, variance: Array) -> Array:
+        return np.log(np.where(variance > CREDIBLE_VARIANCE, variance, self.floor)) / 2
+
+    def trees(self, X: Any, rows: int) -> Array:
+        return np.zeros(rows) if self.model is None else self.relative(_predict(self.model, X))
+
+
+class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixin, BaseEstimator):
+    """A predictive distribution around any scikit-learn regressor.
+
+    Parameters
+    ----------
+    estimator : regressor
+        Gives mu. Copies are fitted to get unseen errors, then one on all rows: `estimator_`.
+    error_estimator : regressor or None
+        Learns the squared unseen errors, to give each row its own sigma. None gives one sigma.
+    distribution, cv, calibration, random_state
+        As for SNGBMRegressor. The family is "normal", "lognormal", "student_t" or "laplace".
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        error_estimator: Any = None,
+        *,
+        distribution: str | Family = "normal",
+        cv: Any = "auto",
+        calibration: str | None = "shape",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.error_estimator = error_estimator
+        self.distribution = distribution
+        self.cv = cv
+        self.calibration = calibration
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        family = as_family(self.distribution)
+        if not isinstance(family, LocationScale) or family.parameters != ("mu", "psi"):
+            raise ValueError(
+                f"The {family.name} family is no mean with an error; use SNGBMRegressor."
+            )
+        if is_off(self.cv):
+            raise ValueError("cv='off' leaves no unseen errors to learn from.")
+        check_calibration(self.calibration)
+        family, targets = _read(family, X, y, sample_weight)
+        layout = self._layout(X, targets, groups)
+        weight = None if sample_weight is None else targets.weight
+        estimator = _fit(self.estimator, X, targets.y, weight, targets.weight > 0)
+        mu = _cross_predict(self.estimator, X, targets.y, weight, layout.main)
+        spread, trees = self._fit_spread(X, targets, weight, mu, layout, family.unit)
+        if self.calibration is not None:
+            family, spread = _calibrated(family, spread, targets, mu, trees, self.calibration)
+        validate_data(self, X, skip_check_array=True)
+        self.estimator_, self.family_, self.spread_ = estimator, family, spread
+        return self
+
+    def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
+        groups, used = read_groups(groups, len(targets)), targets.weight > 0
+        cv = self.cv if is_simple(self.cv) else read_pairs(self.cv, X, targets.y, groups)
+        place = place_rows(len(targets), groups, as_seed(self.random_state))
+        return plan(cv, place, used, int(used.sum()), ALONE)
+
+    def _fit_spread(
+        self, X: Any, targets: Targets, weight: Array | None, mu: Array, layout: Layout, unit: float
+    ) -> tuple[_Spread, Array]:
+        """The error model, and its part of psi on the rows that it has not seen."""
+        unseen = np.isfinite(mu)
+        squared = np.zeros(len(mu))
+        squared[unseen] = winsorise((targets.y - mu)[unseen]) ** 2 + (MIN_SIGMA * unit) ** 2
+        variance = np.average(squared[unseen], weights=targets.weight[unseen])
+        line = Line(float(np.log(variance) / 2))
+        if self.error_estimator is None:
+            return _Spread(None, 1.0, line), np.where(unseen, 0.0, np.nan)
+        squared /= variance
+        predicted = _cross_predict(self.error_estimator, X, squared, weight, layout.from_unseen)
+        # Rows where it predicts next to nothing get the variance that such rows really had.
+        doubted = predicted <= CREDIBLE_VARIANCE
+        floor = (squared[doubted].sum() + CREDIBLE_VARIANCE) / (doubted.sum() + 1)
+        spread = _Spread(_fit(self.error_estimator, X, squared, weight, unseen), floor, line)
+        return spread, np.where(np.isnan(predicted), np.nan, spread.relative(predicted))
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Refit the calibration on newer rows, which the model must not have been trained on."""
+        check_is_fitted(self)
+        family, targets = _read(self.family_, X, y, sample_weight)
+        mu, trees = _predict(self.estimator_, X), self.spread_.trees(X, len(targets))
+        mode = self.calibration or "shape"
+        self.family_, self.spread_ = _calibrated(family, self.spread_, targets, mu, trees, mode)
+        return self
+
+    def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
+        """The predictive distribution of each row."""
+        check_is_fitted(self)
+        if base_margin is not None:
+            raise ValueError("DistributionEstimator takes no base_margin.")
+        mu, (intercept, slope) = _predict(self.estimator_, X), self.spread_.line
+        psi = intercept + slope * self.spread_.trees(X, len(mu))
+        return self.family_.distribution({"mu": mu, "psi": psi})
+
+    @property
+    def error_estimator_(self) -> Any:
+        check_is_fitted(self)
+        return self.spread_.model
+
+    @property
+    def error_shape_(self) -> Any:
+        """The fitted distribution of (y - mu) / sigma, with mean 0 and variance 1."""
+        check_is_fitted(self)
+        return self.family_.error_shape
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inner = [
+            get_tags(e).input_tags for e in (self.estimator, self.error_estimator) if e is not None
+        ]
+        tags.input_tags.allow_nan = all(t.allow_nan for t in inner)
+        tags.input_tags.sparse = all(t.sparse for t in inner)
+        return tags
+
+
+def _read(family: Family, X: Any, y: Any, weight: Any) -> tuple[Family, Targets]:
+    targets = read_targets(y, family, row_count(X), weight)
+    check_targets(targets, family)
+    return targets.prepared(family, ALONE)
+
+
+def _fit(estimator: Any, X: Any, y: Array, weight: Array | None, mask: Array) -> Any:
+    rows = np.flatnonzero(mask)
+    weighted = {} if weight is None else {"sample_weight": weight[rows]}
+    return clone(estimator).fit(X if mask.all() else take_rows(X, rows), y[rows], **weighted)
+
+
+def _predict(estimator: Any, X: Any) -> Array:
+    return np.asarray(estimator.predict(X), dtype=float).ravel()
+
+
+def _cross_predict(
+    estimator: Any, X: Any, y: Array, weight: Array | None, splits: list[Split]
+) -> Array:
+    """Predictions from copies that are blind to the row, and NaN where there is none."""
+    predicted = np.full(len(y), np.nan)
+    for split in splits:
+        if split.test is None:
+            continue
+        # No copies are averaged here, so no rows need to be left out twice.
+        train = split.train if split.twice_out is None else split.train | split.twice_out
+        fitted = _fit(estimator, X, y, weight, train)
+        predicted[split.test] = _predict(fitted, take_rows(X, np.flatnonzero(split.test)))
+    return predicted
+
+
+def _calibrated(
+    family: Family, spread: _Spread, targets: Targets, mu: Array, trees: Array, mode: str
+) -> tuple[Family, _Spread]:
+    rows = np.isfinite(trees) & (targets.weight > 0)
+    level = spread.line.intercept
+    unseen = Unseen(
+        targets.y[rows],
+        targets.weight[rows],
+        {"mu": mu[rows], "psi": trees[rows]},
+        {"mu": np.zeros(rows.sum()), "psi": np.full(rows.sum(), level)},
+    )
+    family, lines = family.calibrate(unseen, shape=mode == "shape")
+    return family, replace(spread, line=lines["psi"].shifted(level))

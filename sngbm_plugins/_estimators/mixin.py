@@ -1,0 +1,36 @@
+"""The prediction methods that every estimator shares, all read off one distribution."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Array
+from .._distributions.predictive import Predictive
+
+
+class DistributionMixin(ABC):
+    @abstractmethod
+    def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
+        """The predictive distribution of each row."""
+
+    def predict(self, X: Any, return_std: bool = False, *, base_margin: Any = None) -> Any:
+        """The distribution's mean, shape (n,); with `return_std`, the mean and its deviation."""
+        dist = self.predict_dist(X, base_margin=base_margin)
+        return (dist.mean(), dist.std()) if return_std else dist.mean()
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Array:
+        """The central interval that holds `coverage` of the probability, shape (n, 2)."""
+        return np.column_stack(self.predict_dist(X, base_margin=base_margin).interval(coverage))
+
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike, *, base_margin: Any = None) -> Array:
+        """The quantiles at these levels, shape (n, len(quantiles))."""
+        return self.predict_dist(X, base_margin=base_margin).ppf(as_levels(quantiles)[:, None]).T
+
+
+def as_levels(quantiles: ArrayLike) -> Array:
+    levels = np.atleast_1d(np.asarray(quantiles, dtype=float))
+    if levels.ndim != 1 or not np.all((levels >= 0) & (levels <= 1)):
+        raise ValueError(f"Quantiles must be a list of levels between 0 and 1: {quantiles!r}.")
+    return levels

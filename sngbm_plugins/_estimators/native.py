@@ -1,0 +1,164 @@
+"""`train`, the twin of `xgboost.train` and `lightgbm.train`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+import xgboost as xgb
+
+from .._backends import BACKENDS
+from .._backends.config import Config, Stopping, as_list
+from .._backends.lightgbm.config import with_callbacks
+from .._backends.scores import Forecast, Score
+from .._data.targets import read_targets
+from .._training.fit import TrainingData, fit_model
+from .._training.monitor import EvalSet
+from .._training.settings import read_settings
+from .._training.splits import is_simple, place_rows, read_pairs
+from ..families import Family
+from .fit_arguments import eval_names, read_groups
+from .regressor import SNGBMRegressor, from_model
+
+_CONTINUE = (
+    "a matrix cannot show which rows the earlier model saw; continue with SNGBMRegressor.fit"
+)
+REFUSED = {
+    "obj": "the distribution supplies the loss",
+    "xgb_model": _CONTINUE,
+    "init_model": _CONTINUE,
+}
+
+
+def train(
+    params: Mapping[str, Any],
+    dtrain: Any = None,
+    num_boost_round: int | None = None,
+    evals: Sequence[Any] | None = None,
+    *,
+    early_stopping_rounds: int | None = None,
+    evals_result: dict[str, Any] | None = None,
+    callbacks: Sequence[Any] | None = None,
+    custom_metric: Callable[..., Any] | None = None,
+    maximize: bool | None = None,
+    verbose_eval: bool | int | None = False,
+    train_set: Any = None,
+    valid_sets: Any = None,
+    valid_names: Sequence[str] | None = None,
+    feval: Any = None,
+    keep_training_booster: bool = False,
+    distribution: str | Family = "normal",
+    booster_params: Mapping[str, Mapping[str, Any]] | None = None,
+    cv: Any = "auto",
+    calibration: str | None = "shape",
+    groups: Any = None,
+    random_state: Any = None,
+    verbose: str | bool = "auto",
+    **refused: Any,
+) -> SNGBMRegressor:
+    """Fit on a DMatrix of any kind or a lightgbm.Dataset, with either library's keyword names.
+
+    Labels, weights and offsets come from the matrix, which is left as it was. The arguments from
+    `distribution` on are SNGBMRegressor's. `keep_training_booster` has no effect.
+    """
+    for name, value in refused.items():
+        if name not in REFUSED:
+            raise TypeError(f"train() got an unexpected keyword argument {name!r}.")
+        if value is not None:
+            raise ValueError(f"{name} is not supported: {REFUSED[name]}.")
+    dtrain = train_set if dtrain is None else dtrain
+    config = _config(
+        params, dtrain, num_boost_round, early_stopping_rounds, as_list(callbacks), verbose_eval
+    )
+    if config.stopping is not None and maximize:
+        config = replace(config, stopping=replace(config.stopping, maximize=True))
+    backend = BACKENDS[config.backend]
+    listed = as_list(evals) + as_list(valid_sets)
+    matrices = [entry[0] if isinstance(entry, tuple | list) else entry for entry in listed]
+    given_names = [entry[1] for entry in listed if isinstance(entry, tuple | list)]
+    names = eval_names(given_names or as_list(valid_names), len(matrices), backend.EVAL_PREFIX)
+    if config.backend == "lightgbm" and not (given_names or valid_names):
+        names = ["training" if m is dtrain else n for m, n in zip(matrices, names, strict=True)]
+    arguments: dict[str, Any] = {
+        "distribution": distribution,
+        "booster_params": booster_params,
+        "cv": cv,
+        "calibration": calibration,
+        "random_state": random_state,
+        "verbose": verbose,
+    }
+    settings = read_settings(config, **arguments)
+    with backend.open_matrices([dtrain, *matrices], config) as opened:
+        targets, *held = [
+            read_targets(y, settings.family, len(y), weight, margin)
+            for y, weight, margin in opened.labels
+        ]
+        groups = read_groups(groups, len(targets))
+        if not is_simple(cv):
+            cv = read_pairs(cv, np.zeros((len(targets), 1)), targets.y, groups)
+        functions = as_list(custom_metric) + as_list(feval)
+        metrics = config.metrics + tuple(_MatrixMetric(f, opened.matrices[1:]) for f in functions)
+        data = TrainingData(
+            opened.schema,
+            targets,
+            lambda: place_rows(len(targets), groups, settings.seed),
+            [
+                EvalSet(n, t, np.array_equal(t.y, targets.y))
+                for n, t in zip(names, held, strict=True)
+            ],
+            lambda _: opened.binned,
+        )
+        model, _ = fit_model(
+            data, replace(settings, cv=cv, config=replace(settings.config, metrics=metrics))
+        )
+    if evals_result is not None:
+        evals_result.update(model.history)
+    return from_model(model, {"estimator": backend.make_estimator(config), **arguments})
+
+
+def _config(
+    params: Mapping[str, Any],
+    dtrain: Any,
+    rounds: int | None,
+    patience: int | None,
+    callbacks: list[Any],
+    verbose_eval: bool | int | None,
+) -> Config:
+    if not isinstance(params, Mapping):
+        pairs = list(params)
+        params = dict(pairs) | {"eval_metric": [v for k, v in pairs if k == "eval_metric"] or None}
+    if isinstance(dtrain, xgb.DMatrix):
+        callbacks += (
+            [xgb.callback.EvaluationMonitor(period=int(verbose_eval))] if verbose_eval else []
+        )
+        # xgboost.train ignores n_estimators, so it counts only where no rounds are given.
+        own = {"callbacks": callbacks or None} | (
+            {} if rounds is None else {"n_estimators": rounds}
+        )
+        config = BACKENDS["xgboost"].read_params({**params, **own}, 10)
+    elif isinstance(dtrain, lgb.Dataset):
+        callbacks += [lgb.log_evaluation(int(verbose_eval))] if verbose_eval else []
+        config = BACKENDS["lightgbm"].read_params(params, 100 if rounds is None else rounds)
+        config = with_callbacks(config, callbacks)
+    else:
+        raise TypeError(
+            f"dtrain must be an xgboost.DMatrix or a lightgbm.Dataset, not {type(dtrain)}. "
+            "SNGBMRegressor.fit takes arrays and frames."
+        )
+    if not patience:
+        return config
+    return replace(config, stopping=Stopping(patience, watch_all=config.backend == "lightgbm"))
+
+
+@dataclass(frozen=True)
+class _MatrixMetric:
+    """A metric of the native APIs, which gets the predictions and their matrix."""
+
+    function: Callable[..., Any]
+    matrices: Sequence[Any]
+
+    def __call__(self, forecast: Forecast) -> list[Score]:
+        result = self.function(forecast.mean, self.matrices[forecast.position])
+        results = result if isinstance(result, list) else [result]
+        return [(name, float(value), any(higher)) for name, value, *higher in results]

@@ -1,0 +1,129 @@
+"""Everything that a fit is told, apart from its data."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._backends import BACKENDS
+from .._backends.config import Config, Reach, Stopping
+from ..families import Family, as_family
+from .splits import is_simple
+
+AUTOMATIC = Config("xgboost", {}, rounds=3_000, learning_rate=0.1, automatic=True)
+AUTOMATIC_STOPPING = Stopping(patience=20, min_delta=0.003)
+FAMILY_FOR_OBJECTIVE = {
+    "squared_error": '"normal"',
+    "poisson": '"poisson" or "negative_binomial"',
+    "gamma": '"gamma"',
+    **dict.fromkeys(("reg:tweedie", "tweedie"), '"zero_inflated_lognormal"'),
+    **dict.fromkeys(("reg:absoluteerror", "l1", "mae", "regression_l1"), '"laplace"'),
+    **dict.fromkeys(("reg:pseudohubererror", "huber", "fair"), '"student_t"'),
+    **dict.fromkeys(("reg:squaredlogerror", "mape", "survival:aft"), '"lognormal"'),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    family: Family
+    cv: Any
+    calibration: str | None
+    seed: int
+    verbose: Any
+
+
+def read_settings(
+    config: Config,
+    *,
+    distribution: str | Family,
+    booster_params: Mapping[str, Mapping[str, Any]] | None,
+    cv: Any,
+    calibration: str | None,
+    random_state: Any,
+    verbose: Any,
+) -> Settings:
+    """Check the arguments against each other, before any data is touched."""
+    family = as_family(distribution)
+    is_simple(cv)
+    check_calibration(calibration)
+    if verbose not in ("auto", True, False, None) and not isinstance(verbose, int):
+        raise ValueError(f"verbose must be 'auto', True or False, not {verbose!r}.")
+    if config.rounds < 1 or not config.learning_rate > 0:
+        raise ValueError(
+            f"The config needs at least 1 round and a positive learning rate, but has "
+            f"{config.rounds} and {config.learning_rate}."
+        )
+    if config.objective not in family.objectives:
+        fitting = FAMILY_FOR_OBJECTIVE.get(config.objective, '"normal" (it gives every quantile)')
+        raise ValueError(
+            f"The objective {config.objective!r} does not go with the {family.name} family, which "
+            f"supplies the loss. Remove the objective, and consider distribution={fitting}."
+        )
+    overrides = _read_overrides(booster_params or {}, config, family)
+    seed = as_seed(config.seed if random_state is None else random_state)
+    return Settings(replace(config, overrides=overrides), family, cv, calibration, seed, verbose)
+
+
+def check_calibration(calibration: Any) -> None:
+    if calibration not in ("shape", "scale", None):
+        raise ValueError(f"calibration must be 'shape', 'scale' or None, not {calibration!r}.")
+
+
+def as_seed(random_state: Any) -> int:
+    """A seed from an int, a generator or None. A generator is left as it was."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(copy.deepcopy(random_state).randint(2**31 - 1))
+    if isinstance(random_state, np.random.Generator):
+        return int(copy.deepcopy(random_state).integers(2**31 - 1))
+    return int(random_state or 0) % 2**32
+
+
+def _read_overrides(
+    booster_params: Mapping[str, Any], config: Config, family: Family
+) -> dict[str, dict[str, Any]]:
+    backend, overrides = BACKENDS[config.backend], {}
+    for name, params in booster_params.items():
+        if name not in family.parameters or not isinstance(params, Mapping):
+            raise ValueError(
+                f"booster_params has {name!r}: {params!r}, but takes a dict of parameters for any "
+                f"of {family.parameters}."
+            )
+        params = backend.main_names(params)
+        backend.RULES.check(params)
+        own = backend.RULES.select(params, Reach.TREES, Reach.FIRST, Reach.ALL)
+        if shared := sorted(
+            params.keys() - own.keys() | params.keys() & {"device", "tree_learner"}
+        ):
+            raise ValueError(f"{shared} cannot differ between boosters. Set it on the estimator.")
+        if (
+            str(own.get("boosting", "gbdt")) not in ("gbdt", "goss")
+            or own.get("learning_rate", 1) <= 0
+        ):
+            raise ValueError(f"booster_params for {name} must add a tree each round: {own}.")
+        overrides[name] = own
+    return overrides
+
+
+def sized_config(config: Config, rows: int, has_unseen: bool, has_evals: bool) -> Config:
+    """Fill in the automatic config, which depends on the number of rows alone."""
+    if not config.automatic:
+        return config
+    params = {
+        "grow_policy": "lossguide",
+        "max_depth": 0,
+        "max_leaves": int(np.clip(2.5 * np.cbrt(rows), 16, 128)),
+        "min_child_weight": float(np.clip(rows / 2_500, 2, 50)),
+        "reg_lambda": 3.0,
+        "subsample": 0.8,
+        "colsample_bynode": 0.6,
+        "max_bin": 512,
+    }
+    config = replace(config, params=params)
+    if has_unseen:
+        return config
+    if has_evals:
+        return replace(config, stopping=AUTOMATIC_STOPPING)
+    return replace(config, rounds=100)
