@@ -6,7 +6,7 @@ from . import datasets, explain, families, metrics, selection
 from ._estimators.distribution_estimator import DistributionEstimator
 from ._estimators.native import train
 from ._estimators.regressor import SNGBMRegressor, load_model
-from ._model.file import ModelFileError
+from ._model.description import ModelFileError
 
 __version__ = version("sngbm-plugins")
 __all__ = [

@@ -1,7 +1,7 @@
 """Type names for arrays, and the small array helpers that every layer shares."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,23 @@ Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = Array | slice
 # Booster outputs by parameter, on the link scale: "psi" is log(sigma), never sigma.
 Raw: TypeAlias = Mapping[str, Array]
+ALL_ROWS: Rows = slice(None)
+
+
+class Affine(NamedTuple):
+    """The map x -> intercept + slope * x."""
+
+    intercept: float = 0.0
+    slope: float = 1.0
+
+    def __call__(self, values: Array) -> Array:
+        return self.intercept + self.slope * values
+
+    def after(self, inner: "Affine") -> "Affine":
+        return Affine(self.intercept + self.slope * inner.intercept, self.slope * inner.slope)
+
+    def shifted(self, amount: float) -> "Affine":
+        return Affine(self.intercept + float(amount), self.slope)
 
 
 def take(raw: Raw, rows: Rows) -> dict[str, Array]:
@@ -25,25 +42,26 @@ def thin(rows: Array, limit: int) -> Array:
     return rows[np.sort(chosen)]
 
 
-def is_cupy(values: Any) -> bool:
-    return type(values).__module__.partition(".")[0] == "cupy"
-
-
 def to_host(values: Any) -> Any:
     """A CuPy array as a NumPy array. Anything else stays as it is."""
-    return values.get() if is_cupy(values) else values
+    return values.get() if type(values).__module__.partition(".")[0] == "cupy" else values
 
 
 def blocks(values: Array) -> list[slice]:
     """Runs of rows short enough that a formula's temporaries stay in the processor's cache."""
-    if is_cupy(values):
-        return [slice(None)]
     return [slice(start, start + 32_768) for start in range(0, len(values), 32_768)]
 
 
 def dot(*vectors: Array) -> float:
     """The sum of the products, outside BLAS, whose threads would fight the boosters'."""
     return float(np.einsum(",".join("i" * len(vectors)), *vectors))
+
+
+def mix_bits(keys: Array) -> Array:
+    """A hash of each uint64: the finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
 
 
 def gauss_legendre(edges: Array, order: int) -> tuple[Array, Array]:

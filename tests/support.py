@@ -1,16 +1,22 @@
 """Generated data with a known distribution, and small helpers that many tests use."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import data
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
 from xgboost import XGBRegressor
 
 ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+# What release 0.1.0 trained its saved models on, and what it predicted for the first five rows.
+FORMAT_1_ROWS = pd.read_csv(FIXTURES / "format1" / "rows.csv", float_precision="round_trip")
+FORMAT_1 = json.loads((FIXTURES / "format1" / "expected.json").read_text())
 needs_data = pytest.mark.skipif(
     not data.FOLDER.is_dir(), reason="the real data sets are absent; set SNGBM_DATA to their folder"
 )

@@ -71,7 +71,8 @@ def test_groups_keep_copies_of_a_row_from_leaking(backend, cv):
     firm = np.repeat(np.arange(600), 4)
     X, y = TRAIN.X[firm], TRAIN.y[firm]
     model = SNGBMRegressor(estimator(backend, **OVERFIT), cv=cv)
-    assert covered(model.fit(X, y, groups=firm.astype(str)).predict_dist(TEST.X), TEST.y) > 0.86
+    dist = model.fit(X, y, groups=firm.astype(str)).predict_dist(TEST.X)
+    assert 0.86 < covered(dist, TEST.y) < 0.95
     if cv == "auto":
         assert covered(model.fit(X, y).predict_dist(TEST.X), TEST.y) < 0.7
 

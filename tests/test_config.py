@@ -14,7 +14,7 @@ from support import ROOT, TEST, TRAIN, assert_same, covered, estimator, rmse
 
 from sngbm_plugins import SNGBMRegressor
 from sngbm_plugins._backends import BACKENDS
-from sngbm_plugins._backends.config import Reach
+from sngbm_plugins._backends.config import Scope
 from sngbm_plugins._backends.lightgbm.aliases import ALIASES
 from sngbm_plugins._backends.xgboost.config import main_names
 
@@ -25,7 +25,7 @@ def fit(config, X=TRAIN.X, y=TRAIN.y, **arguments):
 
 def classified(backend):
     rules = BACKENDS[backend].RULES
-    return rules.reach.keys() | rules.refused.keys()
+    return rules.scope.keys() | rules.refused.keys()
 
 
 def test_every_xgboost_parameter_is_classified():
@@ -61,7 +61,7 @@ def test_every_fit_argument_is_taken(backend):
 def test_the_docs_name_every_parameter_that_has_an_effect(backend):
     page = (ROOT / "docs" / "configs.md").read_text()
     rules = BACKENDS[backend].RULES
-    inert = {name for name, reach in rules.reach.items() if reach is Reach.INERT}
+    inert = {name for name, scope in rules.scope.items() if scope is Scope.INERT}
     assert classified(backend) - inert <= set(re.findall(r"`(\w+)", page))
 
 

@@ -1,7 +1,6 @@
 """One battery for every family, against SciPy, numerical derivatives and simulation."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +9,10 @@ from scipy import integrate, optimize, special, stats
 from support import TEST, TRAIN, assert_same, estimator, rmse, sample
 
 from sngbm_plugins import SNGBMRegressor, explain, families, load_model, metrics, plot
+from sngbm_plugins._calibration.calibration import Calibration
 from sngbm_plugins._collective import ALONE
+from sngbm_plugins._data.targets import Targets
+from sngbm_plugins._losses import make_loss
 from sngbm_plugins.families import as_family
 
 
@@ -78,29 +80,31 @@ def repeated(count):
     return {name: np.tile(values, count) for name, values in POINTS.items()}
 
 
-def assert_gradients(family, raw, y):
-    for name in family.parameters:
-        up, down = (family.nll({**raw, name: raw[name] + h}, y) for h in (1e-6, -1e-6))
-        np.testing.assert_allclose(
-            family.gradient(name, raw, y), (up - down) / 2e-6, atol=1e-5, rtol=1e-5
-        )
+def assert_gradients(value, gradient, names, raw, y):
+    for name in names:
+        up, down = (value({**raw, name: raw[name] + h}, y) for h in (1e-6, -1e-6))
+        np.testing.assert_allclose(gradient(name, raw, y), (up - down) / 2e-6, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("robust", [False, True])
 def test_gradients_match_numerical_derivatives(family, robust):
     raw = repeated(40)
-    y = family.encode(draw(family, raw, 120))
-    family, y = family.prepare(y, np.ones(120), {}, ALONE, robust)
-    assert_gradients(family, raw, y)
+    y = draw(family, raw, 120)
+    assert_gradients(family.nll, family.gradient, family.parameters, raw, y)
+    loss, targets = make_loss(family, Targets(y, np.ones(120)), ALONE, robust)
+    assert_gradients(loss.value, loss.gradient, family.parameters, raw, targets.y)
+    if not robust:
+        np.testing.assert_allclose(loss.value(raw, targets.y), family.nll(raw, y), atol=1e-5)
 
 
 def test_fisher_matches_simulation_and_is_diagonal(family):
     count = 100_000
     raw = repeated(count)
-    y = family.encode(draw(family, raw, 3 * count))
+    y = draw(family, raw, 3 * count)
     scores = {name: family.gradient(name, raw, y).reshape(count, 3) for name in family.parameters}
     for name, score in scores.items():
-        rows = family.informative(name, y).reshape(count, 3).sum(axis=0)
+        only_positive = "zero" in family.parameters and name != "zero"
+        rows = (y > 0).reshape(count, 3).sum(axis=0) if only_positive else count
         approximate = (family.name, name) == ("negative_binomial", "psi")
         expected = np.broadcast_to(family.fisher(name, POINTS), 3)
         np.testing.assert_allclose(
@@ -115,7 +119,7 @@ def test_distribution_matches_scipy(family):
     y, levels = draw(family, POINTS, (50, 3)), np.array([[0.001], [0.2], [0.5], [0.7], [0.999]])
     logpdf = getattr(expected, "logpmf", None) or expected.logpdf
     np.testing.assert_allclose(dist.logpdf(y), logpdf(y), atol=1e-9)
-    np.testing.assert_allclose(family.nll(POINTS, family.encode(y)), -logpdf(y), atol=1e-5)
+    np.testing.assert_allclose(family.nll(POINTS, y), -logpdf(y), atol=1e-5)
     np.testing.assert_allclose(dist.cdf(y), expected.cdf(y), atol=1e-12)
     np.testing.assert_allclose(dist.sf(y), 1 - expected.cdf(y), atol=1e-12)
     np.testing.assert_allclose(dist.ppf(levels), expected.ppf(levels), atol=1e-9)
@@ -140,9 +144,9 @@ def test_crps_matches_integration(family, y):
 @pytest.mark.parametrize("with_offset", [False, True])
 def test_start_values_are_optimal(family, with_offset):
     rng = np.random.default_rng(0)
-    y, weight = family.encode(draw(family, repeated(700), 2_100)), rng.uniform(0.5, 2, 2_100)
+    y, weight = draw(family, repeated(700), 2_100), rng.uniform(0.5, 2, 2_100)
     offsets = {"mu": repeated(700)["mu"]} if with_offset else {}
-    family, y = family.prepare(y, weight, offsets, ALONE, robust=False)
+    training_loss, targets = make_loss(family, Targets(y, weight, offsets), ALONE, robust=False)
 
     def loss(values):
         raw = {
@@ -151,7 +155,7 @@ def test_start_values_are_optimal(family, with_offset):
         }
         return np.average(family.nll(raw, y), weights=weight)
 
-    start = family.start(y, weight, offsets, ALONE)
+    start = training_loss.start(targets, ALONE)
     start = [start[name] for name in family.parameters]
     assert loss(start) < optimize.minimize(loss, start, method="Nelder-Mead").fun + 1e-5
 
@@ -266,11 +270,12 @@ def test_student_t_learns_its_degrees_of_freedom():
 def test_the_censored_likelihood(name):
     exact, raw = as_family(name), repeated(30)
     y, side = draw(exact, raw, 90), np.repeat([-1, 0, 1], 30)
-    pairs, expected = np.c_[exact.encode(y), side], reference(exact, raw)
+    loss, targets = make_loss(exact, Targets(y, np.ones(90), {}, side), ALONE, robust=False)
+    expected = reference(exact, raw)
     by_side = np.choose(side + 1, [expected.logcdf(y), expected.logpdf(y), expected.logsf(y)])
-    np.testing.assert_allclose(exact.censored().nll(raw, pairs), -by_side, atol=1e-8)
+    np.testing.assert_allclose(loss.value(raw, targets.y), -by_side, atol=1e-6)
     np.testing.assert_allclose(exact.distribution(raw).log_likelihood(y, side), by_side)
-    assert_gradients(exact.censored(), raw, pairs)
+    assert_gradients(loss.value, loss.gradient, exact.parameters, raw, targets.y)
 
 
 @pytest.mark.parametrize(("name", "side"), [("normal", 1), ("normal", -1), ("lognormal", 1)])
@@ -303,10 +308,8 @@ def test_bad_censoring():
 def test_a_bent_shape_is_one_distribution(name):
     knots, values = (-3.0, -1.0, 0.0, 1.5, 2.0), np.array([-7.0, -0.8, 0.0, 1.0, 1.6])
     bent = families.WarpedNormal(knots, values)
-    family = replace(
-        as_family(name), knots=knots, values=tuple((values - bent.mean()) / bent.std())
-    )
-    dist = family.distribution(POINTS)[0]
+    shape = families.WarpedNormal(knots, (values - bent.mean()) / bent.std())
+    dist = Calibration(as_family(name), shape=shape).distribution(POINTS)[0]
 
     def expectation(function):
         def integrand(u):

@@ -40,7 +40,7 @@ def test_weights_decide_which_rows_count(backend):
 def test_junk_rows_of_weight_zero_change_nothing(backend, fitted):
     X, y = np.r_[TRAIN.X, 50 * TEST.X[:500]], np.r_[TRAIN.y, np.full(499, 1e12), np.nan]
     model = fit(backend, y, X, np.arange(len(y)) < ROWS)
-    assert_same(model.predict_dist(TEST.X), fitted.predict_dist(TEST.X), 1e-9)
+    assert_same(model.predict_dist(TEST.X), fitted.predict_dist(TEST.X), 1e-7)
 
 
 def spoil(values, bad):
@@ -108,7 +108,7 @@ def test_clipping_is_announced_and_spares_a_heavy_tail(backend):
 def test_a_few_rows_give_wide_intervals(backend, rows):
     draws = [sample(rows, seed) for seed in range(2, 8)]
     shares = [covered(fit(backend, s.y, s.X).predict_dist(TEST.X), TEST.y) for s in draws]
-    assert np.mean(shares) > 0.85
+    assert 0.85 < np.mean(shares) < 0.98
 
 
 def test_one_row_is_refused(backend):

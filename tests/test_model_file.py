@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.model_selection import KFold
-from support import TEST, TRAIN, assert_same, estimator
+from support import FIXTURES, FORMAT_1, FORMAT_1_ROWS, TEST, TRAIN, assert_same, estimator
 
 from sngbm_plugins import ModelFileError, SNGBMRegressor, load_model
 from sngbm_plugins._model.file import from_bytes
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def saved_bytes(backend):
@@ -51,6 +48,8 @@ def test_a_model_comes_back_whole(backend, tmp_path):
         assert clone(again).estimator.max_depth == 4
         assert again.booster_params == model.booster_params
     assert os.listdir(tmp_path) == ["model.sngbm"]
+    with zipfile.ZipFile(tmp_path / "model.sngbm") as archive:
+        json.loads(archive.read("model.json"), parse_constant=pytest.fail)
 
 
 def test_format_1_still_opens(backend):
@@ -62,6 +61,21 @@ def test_format_1_still_opens(backend):
         model.feature_importance("psi"), expected[backend]["gain"], rtol=1e-5
     )
     assert model.get_booster("psi") is not None
+
+
+@pytest.mark.parametrize("family", sorted(FORMAT_1.keys() - {"spark"}))
+def test_every_family_of_format_1_predicts_as_it_did(family, tmp_path):
+    rows, model = FORMAT_1_ROWS[:5], load_model(FIXTURES / "format1" / f"{family}.sngbm")
+    model.save_model(tmp_path / "again")
+    for opened in (model, load_model(tmp_path / "again")):
+        dist = opened.predict_dist(rows)
+        found = [
+            *dist.ppf([[0.05], [0.5], [0.95]]),
+            dist.mean(),
+            dist.std(),
+            dist.logpdf(rows[family]),
+        ]
+        np.testing.assert_allclose(np.transpose(found), FORMAT_1[family], rtol=1e-6)
 
 
 def test_a_failed_save_keeps_the_earlier_file(fitted, tmp_path, monkeypatch):
@@ -76,8 +90,8 @@ def test_a_failed_save_keeps_the_earlier_file(fitted, tmp_path, monkeypatch):
 
 
 def test_a_newer_file_says_to_upgrade(backend):
-    newer = rezipped(saved_bytes(backend), "manifest", lambda m: m.replace(b'n": 1', b'n": 2'))
-    with pytest.raises(ModelFileError, match=r"version 2.*upgrade"):
+    newer = rezipped(saved_bytes(backend), "manifest", lambda m: m.replace(b'n": 1', b'n": 3'))
+    with pytest.raises(ModelFileError, match=r"version 3.*upgrade"):
         from_bytes(newer)
 
 

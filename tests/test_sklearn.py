@@ -25,6 +25,16 @@ REPEATED_ROWS = "repeated rows fall into different folds, while a weighted row l
 QUICK = {"n_estimators": 10, "learning_rate": 0.4, "n_jobs": 1}
 
 
+def expected_failures(model):
+    """These two estimators' `transform` and `predict` do not depend on the folds."""
+    kinds = (
+        ()
+        if isinstance(model, UncertaintySelector | DistributionEstimator)
+        else ("dense", "sparse")
+    )
+    return {f"check_sample_weight_equivalence_on_{kind}_data": REPEATED_ROWS for kind in kinds}
+
+
 @parametrize_with_checks(
     [
         SNGBMRegressor(cv=2),
@@ -33,10 +43,7 @@ QUICK = {"n_estimators": 10, "learning_rate": 0.4, "n_jobs": 1}
         DistributionEstimator(Ridge(), Ridge()),
         UncertaintySelector(SNGBMRegressor(estimator("xgboost", **QUICK), cv=2)),
     ],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": REPEATED_ROWS
-        for kind in ("dense", "sparse")
-    },
+    expected_failed_checks=expected_failures,
 )
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks(estimator, check):
@@ -72,10 +79,12 @@ def test_routing_carries_groups_and_weights(backend):
 
 
 def test_mapie(fitted):
-    conformal = SplitConformalRegressor(fitted, prefit=True).conformalize(TEST.X, TEST.y)
-    _, bounds = conformal.predict_interval(TEST.X)
-    inside = (bounds[:, 0, 0] <= TEST.y) & (bounds[:, 1, 0] >= TEST.y)
-    assert inside.mean() == pytest.approx(0.9, abs=0.01)
+    conformal = SplitConformalRegressor(fitted, prefit=True)
+    _, bounds = conformal.conformalize(TEST.X[:2_000], TEST.y[:2_000]).predict_interval(
+        TEST.X[2_000:]
+    )
+    inside = (bounds[:, 0, 0] <= TEST.y[2_000:]) & (bounds[:, 1, 0] >= TEST.y[2_000:])
+    assert inside.mean() == pytest.approx(0.9, abs=0.025)
 
 
 def test_a_clone_is_unfitted(fitted):

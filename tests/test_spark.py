@@ -26,7 +26,7 @@ from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
-from support import ROOT, covered, estimator, run_page
+from support import FIXTURES, FORMAT_1, FORMAT_1_ROWS, ROOT, covered, estimator, run_page
 from xgboost.spark import SparkXGBRegressor
 
 from sngbm_plugins import SNGBMRegressor, explain, metrics
@@ -115,6 +115,17 @@ def test_a_pipeline_is_tuned_saved_and_loaded(spark, tmp_path):
     local, scored = best.stages[-1].to_local(), best.transform(frame).drop("features").toPandas()
     assert local.best_iteration == 9
     np.testing.assert_array_equal(scored.prediction, local.predict(scored[names].to_numpy()))
+
+
+def test_what_format_1_saved_still_opens(spark):
+    folder, frame = FIXTURES / "format1", spark.createDataFrame(FORMAT_1_ROWS[:5])
+    model = PipelineModel.load(str(folder / "spark_pipeline_model"))
+    rows = model.transform(frame).drop("features").toPandas()
+    found = np.c_[rows.prediction, rows.prediction_std, np.stack(rows.prediction_quantiles)]
+    np.testing.assert_allclose(found, FORMAT_1["spark"], rtol=1e-6)
+    stage = Pipeline.load(str(folder / "spark_pipeline")).getStages()[-1]
+    assert stage._settings()[0].family.name == "lognormal"
+    assert NLLEvaluator.load(str(folder / "spark_evaluator")).getOrDefault("nll_col") == "loss"
 
 
 def test_the_example_with_a_three_parameter_family(spark):

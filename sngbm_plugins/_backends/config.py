@@ -17,7 +17,9 @@ from .scores import Metric
 SAMPLED_EDGES_ROWS, ROWS_PER_BIN = 200_000, 200
 
 
-class Reach(Enum):
+class Scope(Enum):
+    """Which boosters a parameter applies to."""
+
     TREES = 'the first booster, and all of them under cv="off"'
     FIRST = "the first booster only"
     ALL = "all boosters"
@@ -37,7 +39,7 @@ class Rules:
     """Where each of a backend's parameters goes, by its main name."""
 
     backend: str
-    reach: Mapping[str, Reach]
+    scope: Mapping[str, Scope]
     refused: Mapping[str, Refusal]
     # Parameters in the target's units, with the power of that unit.
     unit_powers: Mapping[str, int]
@@ -50,13 +52,13 @@ class Rules:
                 if value not in self.refused[name].harmless:
                     reason = self.refused[name].reason
                     raise ValueError(f"{name}={value!r} is not supported: {reason}.")
-            elif name not in self.reach:
-                close = difflib.get_close_matches(name, [*self.reach, *self.refused], n=1)
+            elif name not in self.scope:
+                close = difflib.get_close_matches(name, [*self.scope, *self.refused], n=1)
                 hint = f" Did you mean {close[0]!r}?" if close else ""
                 raise ValueError(f"{name!r} is not a parameter of {self.backend}.{hint}")
 
-    def select(self, params: Mapping[str, Any], *reaches: Reach) -> dict[str, Any]:
-        return {name: value for name, value in params.items() if self.reach.get(name) in reaches}
+    def select(self, params: Mapping[str, Any], *scopes: Scope) -> dict[str, Any]:
+        return {name: value for name, value in params.items() if self.scope.get(name) in scopes}
 
     def for_part(self, params: Mapping[str, Any], part: float) -> dict[str, Any]:
         """Restate the parameters for a booster that gets this share of the rows.
@@ -80,9 +82,9 @@ class Rules:
         return converted
 
 
-def by_reach(**names: str) -> dict[str, Reach]:
-    """A table from space-separated names under each reach."""
-    return {name: Reach[reach] for reach, listed in names.items() for name in listed.split()}
+def by_scope(**names: str) -> dict[str, Scope]:
+    """A table from space-separated names under each scope."""
+    return {name: Scope[scope] for scope, listed in names.items() for name in listed.split()}
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class Grower(Protocol):
         """Add a round. Returns its output on the training rows, scored rows and each eval set.
 
         `hessian` is None in every round or in none, and then stands for 1. The outputs are
-        float32 arrays of the same kind as `gradient`, and the caller's to keep or overwrite.
+        float32 arrays, and the caller's to keep or overwrite.
         """
 
 
@@ -76,7 +76,7 @@ class Binned(Protocol):
     # Whether boosters may read these rows from several threads at once.
     concurrent: bool
 
-    def grower(self, params: dict[str, Any], train: Rows, scored: Array | None) -> Grower: ...
+    def grower(self, params: dict[str, Any], train: Rows, scored: Rows | None) -> Grower: ...
 
     def release(self) -> None:
         """Free what only further calls to `grower` would need."""
@@ -134,7 +134,7 @@ class Backend(Protocol):
     def main_names(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters with their aliases resolved."""
 
-    def modest_trees(self, depth: int, leaf_size: int, sample: float) -> dict[str, Any]: ...
+    def small_trees(self, depth: int, leaf_size: int, sample: float) -> dict[str, Any]: ...
 
     def native_params(
         self, params: Mapping[str, Any], schema: Schema, seed: int, threads: int

@@ -1,0 +1,4 @@
+"""From the boosters' outputs on unseen rows to the distribution that is served.
+
+Nothing here knows of boosters, folds or workers.
+"""

@@ -5,24 +5,24 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from xgboost import collective
 from xgboost.tracker import RabitTracker
 
 from .._arrays import Array
-from .._backends import BACKENDS
+from .._backends import bin_rows
 from .._collective import ALONE, Collective
 from .._data.schema import Schema
 from .._data.targets import Targets
 from .._model.file import to_bytes
 from .._model.model import Model
-from .._training.fit import TrainingData, fit_model
-from .._training.monitor import EvalSet
+from .._training.data import TrainingData
+from .._training.fit import fit_model
 from .._training.settings import Settings
-from .._training.splits import is_simple, place_rows
+from .._training.splits import is_simple
 
 
 @dataclass(frozen=True)
@@ -111,24 +111,13 @@ def train_shard(
 ) -> Outcome | None:
     """Fit with the other workers. The first of them returns the model."""
     train, evals = train.padded(), [shard.padded() for shard in evals]
-    config, seed = job.settings.config, job.settings.seed
-    if train.groups is None:
-        place = place_rows(len(train.X), None, seed + workers.rank)
-    else:
-        # A group's rows may lie on many workers, so its place comes from its hash alone.
-        mixed = pd.util.hash_array(train.groups.astype(np.uint64) ^ np.uint64(seed))
-        place = (mixed >> np.uint64(11)) / 2.0**53
+    config, matrices = job.settings.config, [shard.X for shard in evals]
     data = TrainingData(
         job.schema,
         train.targets,
-        lambda: place,
-        [
-            EvalSet(name, shard.targets, _same_rows(shard, train, workers))
-            for name, shard in zip(job.eval_names, evals, strict=True)
-        ],
-        lambda config: BACKENDS[config.backend].bin_rows(
-            train.X, train.targets.weight, [shard.X for shard in evals], job.schema, config, workers
-        ),
+        train.groups,
+        {name: shard.targets for name, shard in zip(job.eval_names, evals, strict=True)},
+        partial(bin_rows, train.X, train.targets.weight, matrices, job.schema, workers),
     )
     settings = replace(job.settings, config=replace(config, threads=threads), verbose=False)
     with warnings.catch_warnings(record=True) as caught:
@@ -139,16 +128,6 @@ def train_shard(
         return None
     messages = list(dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning))
     return Outcome(to_bytes(replace(model, threads=config.threads), job.arguments), messages)
-
-
-def _same_rows(one: Shard, other: Shard, workers: Collective) -> bool:
-    sums = workers.sum(
-        [
-            [(s.targets.weight > 0).sum(), s.targets.y[s.targets.weight > 0].sum()]
-            for s in (one, other)
-        ]
-    )
-    return bool(np.allclose(sums[0], sums[1], rtol=1e-12, atol=0))
 
 
 def _check_agreement(model: Model, X: Array, workers: Collective) -> None:

@@ -1,14 +1,14 @@
 """The values that go with each row: target, weight, offsets and censoring."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from .._arrays import Array, Raw, Rows, take, to_host
+from .._arrays import Array, Raw, Rows, to_host
 from .._collective import ALONE, Collective
 from ..families import Family
 
@@ -23,36 +23,13 @@ class Targets:
     def __len__(self) -> int:
         return len(self.y)
 
+    def map(self, change: Callable[[Array], Array]) -> "Targets":
+        offsets = {name: change(values) for name, values in self.offsets.items()}
+        censoring = None if self.censoring is None else change(self.censoring)
+        return Targets(change(self.y), change(self.weight), offsets, censoring)
+
     def take(self, rows: Rows) -> "Targets":
-        censoring = None if self.censoring is None else self.censoring[rows]
-        return Targets(self.y[rows], self.weight[rows], take(self.offsets, rows), censoring)
-
-    def encoded(self, family: Family) -> "Targets":
-        """The targets as the family's likelihood reads them."""
-        # A row of weight 0 may hold anything, and 0 * NaN would spoil every sum.
-        counted = self.weight > 0
-        y = family.encode(self.y if counted.all() else np.where(counted, self.y, 1.0))
-        return replace(self, y=y if self.censoring is None else np.c_[y, self.censoring])
-
-    def prepared(
-        self, family: Family, workers: Collective, robust: bool = True
-    ) -> tuple[Family, "Targets"]:
-        """The family to train with, and the encoded targets that go with it."""
-        encoded = self.encoded(family)
-        family, y = family.prepare(encoded.y, self.weight, self.offsets, workers, robust)
-        return family, replace(encoded, y=y)
-
-
-def with_censoring(
-    family: Family, data_sets: Sequence[Targets], workers: Collective
-) -> tuple[Family, list[Targets]]:
-    """If any row is censored, the censored family, and flags on every data set. Else neither."""
-    flags = [np.zeros(len(t)) if t.censoring is None else t.censoring for t in data_sets]
-    if not any(workers.count(side != 0) for side in flags):
-        return family, [replace(targets, censoring=None) for targets in data_sets]
-    return family.censored(), [
-        replace(t, censoring=s) for t, s in zip(data_sets, flags, strict=True)
-    ]
+        return self.map(lambda values: values[rows])
 
 
 def as_vector(values: Any, name: str, rows: int | None = None) -> Array:

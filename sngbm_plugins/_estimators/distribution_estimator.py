@@ -1,6 +1,6 @@
 """A distribution from any regressor, by learning its errors on rows that it has not seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +9,20 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays import Array
+from .._calibration.calibration import Calibration
+from .._calibration.fit import calibrate
+from .._calibration.unseen import Unseen
 from .._collective import ALONE
 from .._data.frames import row_count, take_rows
 from .._data.targets import Targets, check_targets, read_targets
 from .._distributions.predictive import Predictive
+from .._losses import make_loss
+from .._losses.location_scale import MIN_SIGMA
 from .._losses.outliers import winsorise
 from .._training.settings import as_seed, check_calibration
 from .._training.splits import Layout, Split, is_off, is_simple, place_rows, plan, read_pairs
-from ..families import Family, Line, Unseen, as_family
-from ..families.location_scale import MIN_SIGMA, LocationScale
+from ..families import Family, LogNormal, as_family
+from ..families._location_scale import LocationScale
 from .fit_arguments import read_groups
 from .mixin import DistributionMixin
 
@@ -27,17 +32,19 @@ CREDIBLE_VARIANCE = 0.01
 
 @dataclass(frozen=True)
 class _Spread:
-    """psi = line(log of the error model's deviation). That model sees errors of mean square 1."""
+    """psi = level + the log of the error model's deviation. It sees errors of mean square 1."""
 
     model: Any
     floor: float
-    line: Line
+    level: float
 
     def relative(self, variance: Array) -> Array:
         return np.log(np.where(variance > CREDIBLE_VARIANCE, variance, self.floor)) / 2
 
-    def trees(self, X: Any, rows: int) -> Array:
-        return np.zeros(rows) if self.model is None else self.relative(_predict(self.model, X))
+    def psi(self, X: Any, rows: int) -> Array:
+        if self.model is None:
+            return np.full(rows, self.level)
+        return self.level + self.relative(_predict(self.model, X))
 
 
 class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -72,57 +79,59 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         family = as_family(self.distribution)
-        if not isinstance(family, LocationScale) or family.parameters != ("mu", "psi"):
+        if not isinstance(family, LocationScale | LogNormal):
             raise ValueError(
                 f"The {family.name} family is no mean with an error; use SNGBMRegressor."
             )
         if is_off(self.cv):
             raise ValueError("cv='off' leaves no unseen errors to learn from.")
         check_calibration(self.calibration)
-        family, targets = _read(family, X, y, sample_weight)
+        given = _read(family, X, y, sample_weight)
+        loss, targets = make_loss(family, given, ALONE, robust=True)
         layout = self._layout(X, targets, groups)
         weight = None if sample_weight is None else targets.weight
         estimator = _fit(self.estimator, X, targets.y, weight, targets.weight > 0)
         mu = _cross_predict(self.estimator, X, targets.y, weight, layout.main)
-        spread, trees = self._fit_spread(X, targets, weight, mu, layout, family.unit)
+        spread, psi = self._fit_spread(X, targets, weight, mu, layout, loss.unit)
+        calibration = Calibration(family)
         if self.calibration is not None:
-            family, spread = _calibrated(family, spread, targets, mu, trees, self.calibration)
+            calibration = _calibrated(family, given, mu, psi, self.calibration)
         validate_data(self, X, skip_check_array=True)
-        self.estimator_, self.family_, self.spread_ = estimator, family, spread
+        self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
         return self
 
     def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
         groups, used = read_groups(groups, len(targets)), targets.weight > 0
         cv = self.cv if is_simple(self.cv) else read_pairs(self.cv, X, targets.y, groups)
-        place = place_rows(len(targets), groups, as_seed(self.random_state))
+        place = place_rows(len(targets), groups, as_seed(self.random_state), ALONE)
         return plan(cv, place, used, int(used.sum()), ALONE)
 
     def _fit_spread(
         self, X: Any, targets: Targets, weight: Array | None, mu: Array, layout: Layout, unit: float
     ) -> tuple[_Spread, Array]:
-        """The error model, and its part of psi on the rows that it has not seen."""
+        """The error model, and its psi on the rows that it has not seen."""
         unseen = np.isfinite(mu)
         squared = np.zeros(len(mu))
         squared[unseen] = winsorise((targets.y - mu)[unseen]) ** 2 + (MIN_SIGMA * unit) ** 2
         variance = np.average(squared[unseen], weights=targets.weight[unseen])
-        line = Line(float(np.log(variance) / 2))
+        level = float(np.log(variance) / 2)
         if self.error_estimator is None:
-            return _Spread(None, 1.0, line), np.where(unseen, 0.0, np.nan)
+            return _Spread(None, 1.0, level), np.where(unseen, level, np.nan)
         squared /= variance
-        predicted = _cross_predict(self.error_estimator, X, squared, weight, layout.from_unseen)
+        predicted = _cross_predict(self.error_estimator, X, squared, weight, layout.spread)
         # Rows where it predicts next to nothing get the variance that such rows really had.
         doubted = predicted <= CREDIBLE_VARIANCE
         floor = (squared[doubted].sum() + CREDIBLE_VARIANCE) / (doubted.sum() + 1)
-        spread = _Spread(_fit(self.error_estimator, X, squared, weight, unseen), floor, line)
-        return spread, np.where(np.isnan(predicted), np.nan, spread.relative(predicted))
+        spread = _Spread(_fit(self.error_estimator, X, squared, weight, unseen), floor, level)
+        return spread, np.where(np.isnan(predicted), np.nan, level + spread.relative(predicted))
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Refit the calibration on newer rows, which the model must not have been trained on."""
         check_is_fitted(self)
-        family, targets = _read(self.family_, X, y, sample_weight)
-        mu, trees = _predict(self.estimator_, X), self.spread_.trees(X, len(targets))
-        mode = self.calibration or "shape"
-        self.family_, self.spread_ = _calibrated(family, self.spread_, targets, mu, trees, mode)
+        family = self.calibration_.family
+        targets = _read(family, X, y, sample_weight)
+        mu, psi = _predict(self.estimator_, X), self.spread_.psi(X, len(targets))
+        self.calibration_ = _calibrated(family, targets, mu, psi, self.calibration or "shape")
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
@@ -130,9 +139,9 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         check_is_fitted(self)
         if base_margin is not None:
             raise ValueError("DistributionEstimator takes no base_margin.")
-        mu, (intercept, slope) = _predict(self.estimator_, X), self.spread_.line
-        psi = intercept + slope * self.spread_.trees(X, len(mu))
-        return self.family_.distribution({"mu": mu, "psi": psi})
+        mu = _predict(self.estimator_, X)
+        outputs = {"mu": mu, "psi": self.spread_.psi(X, len(mu))}
+        return self.calibration_.distribution(self.calibration_.params(outputs, {}))
 
     @property
     def error_estimator_(self) -> Any:
@@ -143,7 +152,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
     def error_shape_(self) -> Any:
         """The fitted distribution of (y - mu) / sigma, with mean 0 and variance 1."""
         check_is_fitted(self)
-        return self.family_.error_shape
+        return self.calibration_.error_shape
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -155,10 +164,10 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         return tags
 
 
-def _read(family: Family, X: Any, y: Any, weight: Any) -> tuple[Family, Targets]:
+def _read(family: Family, X: Any, y: Any, weight: Any) -> Targets:
     targets = read_targets(y, family, row_count(X), weight)
     check_targets(targets, family)
-    return targets.prepared(family, ALONE)
+    return targets
 
 
 def _fit(estimator: Any, X: Any, y: Array, weight: Array | None, mask: Array) -> Any:
@@ -186,16 +195,6 @@ def _cross_predict(
     return predicted
 
 
-def _calibrated(
-    family: Family, spread: _Spread, targets: Targets, mu: Array, trees: Array, mode: str
-) -> tuple[Family, _Spread]:
-    rows = np.isfinite(trees) & (targets.weight > 0)
-    level = spread.line.intercept
-    unseen = Unseen(
-        targets.y[rows],
-        targets.weight[rows],
-        {"mu": mu[rows], "psi": trees[rows]},
-        {"mu": np.zeros(rows.sum()), "psi": np.full(rows.sum(), level)},
-    )
-    family, lines = family.calibrate(unseen, shape=mode == "shape")
-    return family, replace(spread, line=lines["psi"].shifted(level))
+def _calibrated(family: Family, targets: Targets, mu: Array, psi: Array, mode: str) -> Calibration:
+    rows = np.isfinite(psi) & (targets.weight > 0)
+    return calibrate(family, Unseen(targets.take(rows), {"mu": mu[rows], "psi": psi[rows]}), mode)

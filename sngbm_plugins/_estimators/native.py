@@ -11,12 +11,14 @@ import xgboost as xgb
 from .._backends import BACKENDS
 from .._backends.config import Config, Stopping, as_list
 from .._backends.lightgbm.config import with_callbacks
+from .._backends.padding import Padded
 from .._backends.scores import Forecast, Score
+from .._collective import ALONE
 from .._data.targets import read_targets
-from .._training.fit import TrainingData, fit_model
-from .._training.monitor import EvalSet
+from .._training.data import TrainingData
+from .._training.fit import fit_model
 from .._training.settings import read_settings
-from .._training.splits import is_simple, place_rows, read_pairs
+from .._training.splits import is_simple, read_pairs
 from ..families import Family
 from .fit_arguments import eval_names, read_groups
 from .regressor import SNGBMRegressor, from_model
@@ -102,12 +104,9 @@ def train(
         data = TrainingData(
             opened.schema,
             targets,
-            lambda: place_rows(len(targets), groups, settings.seed),
-            [
-                EvalSet(n, t, np.array_equal(t.y, targets.y))
-                for n, t in zip(names, held, strict=True)
-            ],
-            lambda _: opened.binned,
+            groups,
+            dict(zip(names, held, strict=True)),
+            lambda _: Padded(opened.binned, len(targets), ALONE),
         )
         model, _ = fit_model(
             data, replace(settings, cv=cv, config=replace(settings.config, metrics=metrics))

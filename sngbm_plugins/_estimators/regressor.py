@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, Raw
 from .._backends import backend_of
 from .._backends.xgboost.matrices import unpack
+from .._calibration.fit import calibrate
+from .._calibration.unseen import CALIBRATION_ROWS, Unseen
+from .._collective import ALONE
 from .._data.frames import encode
 from .._data.targets import check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
 from .._model.file import read_model, write_model
 from .._model.model import Model
-from .._training.calibration import recalibrate
 from .._training.settings import AUTOMATIC, Settings, check_calibration, read_settings
 from ..families import Family
-from .fit_arguments import fit_local
+from .local_fit import fit_local
 from .mixin import DistributionMixin
 
 
@@ -126,7 +129,11 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             y, model.family, matrix.shape[0], sample_weight, base_margin, censoring
         )
         check_targets(targets, model.family)
-        self.model_ = recalibrate(model, matrix, targets, self.calibration or "shape")
+        model.check_offsets(targets.offsets)
+        rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
+        unseen = Unseen(targets.take(rows), model.outputs(matrix[rows]))
+        calibration = calibrate(model.family, unseen, self.calibration or "shape")
+        self.model_ = replace(model, calibration=calibration)
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
@@ -195,7 +202,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
     @property
     def error_shape_(self) -> Any:
         """The fitted distribution of (y - mu) / sigma, with mean 0 and variance 1."""
-        return self._model.family.error_shape
+        return self._model.calibration.error_shape
 
     @property
     def best_iteration(self) -> int:

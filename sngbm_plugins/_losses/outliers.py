@@ -1,4 +1,4 @@
-"""Guards that keep a few wild values from deciding a whole model."""
+"""Guards that keep a few extreme values from deciding a whole model."""
 
 import warnings
 
@@ -7,30 +7,31 @@ import numpy as np
 from .._arrays import Array
 from .._collective import Collective
 
-MAX_WILD_ROWS = 5
-WILD_GAP = 50.0
+# At most this many targets are clipped, and only those this many times further out than the rest.
+MAX_OUTLIERS = 5
+OUTLIER_GAP = 50.0
 
 
-def tame_wild_targets(y: Array, weight: Array, workers: Collective) -> Array:
+def clip_outliers(y: Array, weight: Array, workers: Collective) -> Array:
     """Clip the few targets that lie 50 times further out than all the others.
 
     A gap is asked for, not a distance, so that a heavy tail is left as it is.
     """
     counted = weight > 0
     sample = workers.gather(y[workers.sample(counted, 20_000)])
-    most = min(MAX_WILD_ROWS, len(sample) // 20)
+    most = min(MAX_OUTLIERS, len(sample) // 20)
     if most == 0:
         return y
     centre = np.median(sample)
     distance = np.abs(y - centre) * counted
     kept = min(most + 1, len(y))
     largest = np.sort(workers.gather(np.partition(distance, -kept)[-kept:]))[-most - 1 :]
-    gaps = np.flatnonzero((largest[:-1] > 0) & (largest[1:] > WILD_GAP * largest[:-1]))
+    gaps = np.flatnonzero((largest[:-1] > 0) & (largest[1:] > OUTLIER_GAP * largest[:-1]))
     if len(gaps) == 0:
         return y
     warnings.warn(
-        f"{most - gaps[0]} target(s) lie over {WILD_GAP:g} times further from the median than any "
-        "other. They were clipped to the range of the rest; check them for errors.",
+        f"{most - gaps[0]} target(s) lie over {OUTLIER_GAP:g} times further from the median than "
+        "any other. They were clipped to the range of the rest; check them for errors.",
         stacklevel=2,
     )
     return np.clip(y, centre - largest[gaps[0]], centre + largest[gaps[0]])

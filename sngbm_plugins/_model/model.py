@@ -1,16 +1,17 @@
 """A fitted model: what prediction, export and saving need, and nothing of training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Raw
+from .._arrays import Affine, Array, Raw
 from .._backends.protocol import Forest
+from .._calibration.calibration import Calibration
 from .._data.schema import Schema
 from .._distributions.predictive import Predictive
-from ..families import Family, Line
+from ..families import Family
 
 # The owner of a tree that every fold inherited from an earlier fit.
 SHARED = -1
@@ -18,10 +19,10 @@ SHARED = -1
 
 @dataclass(frozen=True)
 class Parameter:
-    """line.intercept + line.slope * forest. The line stays in float64, outside the trees."""
+    """Trees, and the map from their sum to the parameter, which stays outside them in float64."""
 
     forest: Forest
-    line: Line
+    scaling: Affine
     # The fold that grew each tree, so that continued training can keep folds blind to their rows.
     owners: tuple[int, ...] = ()
 
@@ -41,9 +42,9 @@ class Provenance:
 @dataclass(frozen=True)
 class Model:
     backend: str
-    family: Family
     schema: Schema
     parameters: Mapping[str, Parameter]
+    calibration: Calibration
     # The parameters that were fitted with an offset, and so need one to predict.
     offset_names: tuple[str, ...]
     rounds: int
@@ -51,6 +52,14 @@ class Model:
     history: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     best_score: float | None = None
     provenance: Provenance | None = None
+
+    @property
+    def family(self) -> Family:
+        return self.calibration.family
+
+    def scaling(self, name: str) -> Affine:
+        """From the sum of a parameter's trees to its calibrated value."""
+        return self.calibration.correction(name).after(self.parameter(name).scaling)
 
     def parameter(self, name: str) -> Parameter:
         if name not in self.parameters:
@@ -64,41 +73,31 @@ class Model:
                 "too. Zeros give the prediction without it."
             )
 
+    def outputs(self, X: Any) -> dict[str, Array]:
+        """The boosters' outputs, before calibration and offsets."""
+        return {name: p.scaling(p.trees(X)) for name, p in self.parameters.items()}
+
     def distribution(self, X: Any, offsets: Raw) -> Predictive:
         self.check_offsets(offsets)
-        params = {}
-        for name, parameter in self.parameters.items():
-            raw = parameter.trees(X)
-            raw *= parameter.line.slope
-            raw += parameter.line.intercept + offsets.get(name, 0.0)
-            params[name] = raw
-        return self.family.distribution(params)
+        return self.calibration.distribution(self.calibration.params(self.outputs(X), offsets))
 
     def contributions(self, name: str, X: Any, offsets: Raw) -> Array:
         """SHAP values, with the intercept and any offset in the last column."""
         self.check_offsets(offsets)
-        parameter = self.parameter(name)
-        values = parameter.forest.contributions(X).astype(float) * parameter.line.slope
-        values[:, -1] += parameter.line.intercept + offsets.get(name, 0.0)
+        intercept, slope = self.scaling(name)
+        values = self.parameters[name].forest.contributions(X).astype(float) * slope
+        values[:, -1] += intercept + offsets.get(name, 0.0)
         return values
 
     def export(self, name: str) -> Any:
-        parameter = self.parameter(name)
-        return parameter.forest.export(parameter.line.slope, parameter.line.intercept, self.schema)
+        intercept, slope = self.scaling(name)
+        return self.parameters[name].forest.export(slope, intercept, self.schema)
 
     def importance(self, name: str, kind: str) -> Array:
         if kind not in ("gain", "weight", "total_gain"):
             raise ValueError(f"kind must be 'gain', 'weight' or 'total_gain', not {kind!r}.")
-        parameter = self.parameter(name)
-        splits, gains = parameter.forest.splits_and_gains()
+        slope = self.scaling(name).slope
+        splits, gains = self.parameters[name].forest.splits_and_gains()
         if kind == "weight":
-            return splits * (parameter.line.slope != 0)
-        total = gains * parameter.line.slope**2
-        return total if kind == "total_gain" else total / np.maximum(splits, 1)
-
-    def recalibrated(self, family: Family, lines: Mapping[str, Line]) -> "Model":
-        parameters = {
-            name: replace(parameter, line=lines.get(name, parameter.line))
-            for name, parameter in self.parameters.items()
-        }
-        return replace(self, family=family, parameters=parameters)
+            return splits * (slope != 0)
+        return gains * slope**2 / (1 if kind == "total_gain" else np.maximum(splits, 1))

@@ -1,1 +1,1 @@
-"""The lockstep loop and the decisions around it. Nothing here knows a frame or a cluster."""
+"""The splits and the lockstep loop. Nothing here knows of frames, clusters or one backend."""

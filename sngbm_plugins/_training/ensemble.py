@@ -1,101 +1,91 @@
 """The boosters of one parameter during training, with their running predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Rows, to_host
-from .member import LikelihoodMember, Member
+from .._arrays import Array, Rows
+from .booster import Booster
 
 
 @dataclass(eq=False)
 class Ensemble:
-    """All folds' boosters for one parameter. They take the same steps, and the model is their mean.
+    """One parameter's boosters, one for each split. They all take the same steps.
 
-    Values are in the user's units and include offsets. `slots`, on the fit's device, holds each
-    tracked row's value from the booster that is blind to it, then the second opinions, then one
-    spare slot for padding. Under cv="off" no row is unseen, and the values are the one booster's.
+    A parameter is intercept + offset + trees. A parameter that is given has no boosters, and its
+    values are its offset.
     """
 
     name: str
-    members: list[Member]
-    slots: Array
-    rows: int
-    evals: list[Array]
+    boosters: list[Booster]
     intercept: float
+    offset: Array
+    # The model's sum of trees on each eval set.
+    eval_sums: list[Array]
     unit: float
     learning_rate: float
     # From 0 to 1: how much a row tells about the parameter. Little, for a rare event.
     information: float
     steps: list[float] = field(default_factory=list)
+    _test_sum: Array | None = None
 
-    @property
-    def values(self) -> Array:
-        return self.slots[: self.rows]
+    def output(self, rows: Rows) -> Array:
+        """The intercept and trees, each row's from the booster that has it as a test row."""
+        if self._test_sum is None:
+            self._test_sum = self._on_test_rows(lambda booster: booster.scored_sum)
+        return self._test_sum[rows] + self.intercept
 
     def at(self, rows: Rows) -> Array:
-        """`values` on some rows, on the host."""
-        return to_host(self.values[rows])
+        """The parameter's out-of-fold values."""
+        return self.output(rows) + self.offset[rows]
 
-    def second_opinion(self, rows: Array) -> Array | None:
-        return to_host(self.slots[self.rows + rows]) if len(self.slots) > self.rows + 1 else None
+    def second_output(self, rows: Array) -> Array | None:
+        """`output` from a second booster on the rows that are left out twice, and else NaN."""
+        if all(isinstance(booster.rows.is_test, slice) for booster in self.boosters):
+            return None
+        values = np.full(len(self.offset), np.nan)
+        for booster in self.boosters:
+            scored, is_test = booster.rows.scored, booster.rows.is_test
+            if isinstance(scored, np.ndarray) and isinstance(is_test, np.ndarray):
+                values[scored[~is_test]] = booster.scored_sum[~is_test]
+        return values[rows] + self.intercept
 
     def direction(self, output: Array) -> Array:
-        """A tree's output at learning rate 1, in the parameter's units, on the host."""
-        return to_host(output).astype(float) * (self.unit / self.learning_rate)
+        """A tree's output at learning rate 1, in the parameter's units."""
+        return output.astype(float) * (self.unit / self.learning_rate)
 
     def proposal(self, rows: Array) -> Array:
-        """The last trees' `direction` for `values` on these rows."""
-        alone = self._alone
-        if alone is not None and isinstance(alone.train, slice):
-            return self.direction(alone.outputs[0][rows])
-        change = np.zeros_like(self.slots, np.float32)
-        if alone is not None:
-            change[alone.train] = alone.outputs[0]
-        for member in self.members:
-            if member.slots is not None:
-                change[member.slots] = member.outputs[1]
-        return self.direction(change[rows])
+        """The `direction` in which the last trees would move the out-of-fold values."""
+        return self.direction(self._on_test_rows(lambda booster: booster.outputs[1])[rows])
 
     def advance(self, step: float) -> None:
         """Add `step` times the last trees, which already include the learning rate."""
         self.steps.append(step)
         if step == 0:
             return
-        factor = step * self.unit
-        for member in self.members:
-            member.advance(step)
-            if member.slots is not None:
-                self.slots[member.slots] += member.outputs[1].astype(float) * factor
-            first_eval = len(member.outputs) - len(self.evals)
-            for values, output in zip(self.evals, member.outputs[first_eval:], strict=True):
-                values += to_host(output).astype(float) * (factor * member.share)
-        # On all rows, a lone booster's own prediction is a view of the values.
-        if self._alone is not None and not isinstance(self._alone.train, slice):
-            self.values[self._alone.train] = self._alone.own
+        self._test_sum = None
+        for booster in self.boosters:
+            booster.advance(step)
+            on_evals = booster.outputs[len(booster.outputs) - len(self.eval_sums) :]
+            for total, output in zip(self.eval_sums, on_evals, strict=True):
+                total += output.astype(float) * (step * self.unit * booster.share)
 
-    def shift(self, amount: float) -> None:
-        self.intercept += amount
-        for values in (self.slots, *self.evals):
-            values += amount
-        for member in self.members:
-            assert isinstance(member, LikelihoodMember)
-            member.own += amount
+    def parts(self, grown: int) -> list[tuple[Any, Array]]:
+        """Each native booster with its trees' factors in the model, after `grown` steps."""
+        steps = np.r_[self.steps[:grown], np.zeros(len(self.steps) - grown)]
+        return [(b.grower.booster, b.share * steps[b.grower.tree_rounds]) for b in self.boosters]
 
-    def parts(self, grown: int) -> Sequence[tuple[Any, Array]]:
-        """Each booster with its trees' factors in the model, for the first `grown` steps."""
-        steps = np.zeros(len(self.steps))
-        steps[:grown] = np.array(self.steps[:grown])
-        return [(m.grower.booster, m.share * steps[m.grower.tree_rounds]) for m in self.members]
-
-    @property
-    def _alone(self) -> LikelihoodMember | None:
-        """The one booster, under cv="off"."""
-        first = self.members[0]
-        return first if first.slots is None and isinstance(first, LikelihoodMember) else None
+    def _on_test_rows(self, scored_values: Callable[[Booster], Array]) -> Array:
+        values = np.zeros(len(self.offset))
+        for booster in self.boosters:
+            if (scored := booster.rows.scored) is not None:
+                is_test = booster.rows.is_test
+                test = scored if isinstance(scored, slice) else scored[is_test]
+                values[test] = scored_values(booster)[is_test]
+        return values
 
 
-def values_at(ensembles: Sequence[Ensemble], rows: Rows) -> dict[str, Array]:
+def params_at(ensembles: Sequence[Ensemble], rows: Rows) -> dict[str, Array]:
     return {ensemble.name: ensemble.at(rows) for ensemble in ensembles}

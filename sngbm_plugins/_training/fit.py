@@ -1,177 +1,168 @@
 """One fit from end to end, the same on one machine and on every worker of a cluster."""
 
-import math
-from collections.abc import Callable, Sequence
+import warnings
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-from tqdm.auto import tqdm
-
-from .._arrays import Array
+from .._arrays import Affine, Array, Raw
 from .._backends import BACKENDS
 from .._backends.config import Config, thread_count
-from .._backends.protocol import Binned
+from .._calibration.calibration import Calibration
+from .._calibration.fit import calibrate
+from .._calibration.unseen import CALIBRATION_ROWS, Unseen
 from .._collective import ALONE, Collective
-from .._data.schema import Schema
-from .._data.targets import Targets, check_targets, with_censoring
+from .._data.targets import Targets
+from .._losses import make_loss
 from .._model.model import SHARED, Model, Parameter
-from ..families import Family, Line
-from .assembly import Assembly
-from .calibration import CALIBRATION_ROWS, Calibrator, Snapshot
-from .device import array_device
-from .lanes import Lanes
-from .loop import Lockstep
-from .monitor import EvalSet, Monitor
+from .data import TrainingData
+from .ensemble import Ensemble
+from .lanes import Lanes, lane_count
+from .loop import Lockstep, PublishedLoop
+from .monitor import Monitor
+from .out_of_fold_loop import OutOfFoldLoop
 from .resume import Earlier
 from .settings import Settings, sized_config
-from .splits import Layout, is_off, plan
-
-# With fewer cells than this for each core, more threads do not speed up one booster.
-LANE_CELLS = 100_000
+from .setup import Setup
+from .splits import Layout, is_off, place_rows, plan
 
 
 @dataclass(frozen=True)
-class TrainingData:
-    schema: Schema
+class Checkpoint:
+    """What it takes to end the fit at some round."""
+
+    rounds: int
+    steps_taken: dict[str, int]
+    intercepts: dict[str, float]
+    # On the calibration rows.
+    outputs: Raw
+    second_output: Array | None
+
+
+@dataclass(frozen=True)
+class CalibrationRows:
+    """A bounded sample of unseen rows: among the training rows, or in the eval set at `source`."""
+
+    source: int | None
+    rows: Array
     targets: Targets
-    # Each row's place in [0, 1), which decides its fold. Made on demand, as it is soon done with.
-    place: Callable[[], Array]
-    evals: Sequence[EvalSet]
-    bin: Callable[[Config], Binned]
-    earlier: Earlier | None = None
+    groups: Array | None = None
+
+    def checkpoint(self, loop: Lockstep) -> Checkpoint:
+        ensembles, rows, second = loop.ensembles, self.rows, None
+        if self.source is not None:
+            outputs = {e.name: e.eval_sums[self.source][rows] + e.intercept for e in ensembles}
+        else:
+            outputs = {e.name: e.output(rows) for e in ensembles}
+            second = ensembles[0].second_output(rows)
+        steps = {e.name: len(e.steps) for e in ensembles}
+        return Checkpoint(
+            loop.round, steps, {e.name: e.intercept for e in ensembles}, outputs, second
+        )
+
+    def gathered(self, end: Checkpoint, averaged_out: float, workers: Collective) -> Unseen:
+        """Every worker gets all of the rows, and so fits the same calibration."""
+        groups, second = (
+            v if v is None else workers.gather(v) for v in (self.groups, end.second_output)
+        )
+        outputs = {name: workers.gather(values) for name, values in end.outputs.items()}
+        return Unseen(self.targets.map(workers.gather), outputs, groups, second, averaged_out)
 
 
 def fit_model(
     data: TrainingData, settings: Settings, workers: Collective = ALONE
 ) -> tuple[Model, Layout]:
-    _check(data, settings.family, workers)
-    given = [data.targets, *(eval_set.targets for eval_set in data.evals)]
-    family, (targets, *held) = with_censoring(settings.family, given, workers)
-    evals = [replace(eval_set, targets=t) for eval_set, t in zip(data.evals, held, strict=True)]
-    robust = not is_off(settings.cv)
-    scoring_family = targets.prepared(family, workers, robust=False)[0] if evals else family
-    training_family, targets = targets.prepared(family, workers, robust)
-    rows = workers.count((targets.weight > 0) & family.informative(family.parameters[0], targets.y))
+    family = settings.family
+    data.check(family, workers)
+    loss, targets = make_loss(family, data.targets, workers, robust=not is_off(settings.cv))
+    rows = workers.count((targets.weight > 0) & loss.informative(family.parameters[0], targets.y))
     if rows == 0:
         raise ValueError(f"No row says anything about {family.parameters[0]}: all targets are 0.")
-    layout, checked, groups = _plan(data, settings, rows, workers)
-    config = sized_config(settings.config, rows, layout.has_unseen, bool(data.evals))
+
+    place = place_rows(len(targets), data.groups, settings.seed, workers)
+    layout = plan(settings.cv, place, targets.weight > 0, rows, workers, settings.config.automatic)
+    held_out = data.held_out(workers)
+    unseen = _calibration_rows(data, layout, place, held_out, workers)
+    del place
+
+    config = sized_config(settings.config, rows, layout.in_sample, bool(data.evals))
     head_starts = {} if data.earlier is None else data.earlier.head_starts(family, layout)
-    with closing(data.bin(config)) as binned, array_device(config, family) as put:
-        cells = rows * len(data.schema.columns)
-        lane_count = _lane_count(binned, config, layout, cells, len(family.parameters), workers)
-        assembly = Assembly(
-            binned=binned,
-            config=config,
-            schema=data.schema,
-            family=training_family,
-            layout=layout,
-            targets=targets,
-            evals=held,
-            workers=workers,
-            seed=settings.seed,
-            threads=thread_count(config.threads) // lane_count,
-            put=put,
+    with closing(data.bin(config)) as binned:
+        count = lane_count(
+            binned, config, len(layout.main), rows * len(data.schema.columns), workers
         )
-        ensembles = assembly.ensembles(head_starts)
-        targets = targets.take(assembly.tracked)
-        unseen = assembly.find(checked) if layout.has_unseen else None
-        del assembly
+        sizes = [len(eval_set) for eval_set in data.evals.values()]
+        threads = thread_count(config.threads) // count
+        ensembles = Setup(
+            binned,
+            config,
+            data.schema,
+            loss,
+            layout,
+            targets,
+            sizes,
+            workers,
+            settings.seed,
+            threads,
+        ).ensembles(head_starts)
         binned.release()
-        with closing(Lanes(lane_count)) as lanes:
-            loop = Lockstep(
-                training_family, ensembles, targets, unseen, config.rounds, lanes, workers
+        with closing(Lanes(count)) as lanes:
+            common = loss, ensembles, targets, lanes, workers
+            loop = (
+                PublishedLoop(*common)
+                if layout.in_sample
+                else OutOfFoldLoop(*common, unseen.rows, config.rounds)
             )
-            calibrator = Calibrator(loop, evals, family, settings.calibration)
-            monitor = Monitor(config, scoring_family, evals, calibrator.snapshot)
-            _run(loop, monitor, config, settings.verbose)
-        best = monitor.best
-        state = calibrator.snapshot() if best is None else best.state
-        parameters = _merge(loop, state, config, data.earlier)
+            monitor = Monitor(loop, config, data.evals, held_out, unseen.checkpoint)
+            end, best_score = monitor.run(settings.verbose)
+        parameters = {e.name: _merge(e, end, config, data.earlier) for e in ensembles}
+
+    calibration = Calibration(family)
+    if settings.calibration is not None and workers.sum(len(unseen.rows)):
+        averaged_out = 1 - sum(booster.share**2 for booster in ensembles[0].boosters)
+        gathered = unseen.gathered(end, averaged_out, workers)
+        calibration = calibrate(family, gathered, settings.calibration)
+    elif settings.calibration is not None:
+        warnings.warn(
+            'There is no calibration: under cv="off" it needs an eval_set of other rows. The '
+            "intervals are likely to be too narrow. Pass calibration=None to accept that.",
+            stacklevel=2,
+        )
     model = Model(
         backend=config.backend,
-        family=settings.family,
         schema=data.schema,
         parameters=parameters,
+        calibration=calibration,
         offset_names=tuple(targets.offsets),
-        rounds=state.rounds + (0 if data.earlier is None else data.earlier.model.rounds),
+        rounds=end.rounds + (0 if data.earlier is None else data.earlier.model.rounds),
         threads=config.threads,
         history=monitor.history,
-        best_score=None if best is None else best.score,
+        best_score=best_score,
     )
-    return calibrator.apply(model, state, groups), layout
+    return model, layout
 
 
-def _check(data: TrainingData, family: Family, workers: Collective) -> None:
-    check_targets(data.targets, family, workers)
-    for rows in data.evals:
-        try:
-            check_targets(rows.targets, family, workers)
-            if set(rows.targets.offsets) != set(data.targets.offsets):
-                raise ValueError("It needs the same offsets as the training rows.")
-        except ValueError as error:
-            raise ValueError(f"In the eval set {rows.name!r}: {error}") from None
-
-
-def _plan(
-    data: TrainingData, settings: Settings, rows: int, workers: Collective
-) -> tuple[Layout, Array, Array]:
-    """The layout, and the unseen rows that check and calibrate, with a label for their groups."""
-    used = data.targets.weight > 0
-    place = np.empty(0) if is_off(settings.cv) else data.place()
-    layout = plan(settings.cv, place, used, rows, workers, thrifty=settings.config.automatic)
-    checked = workers.sample(layout.checked if layout.has_unseen else used[:0], CALIBRATION_ROWS)
-    return layout, checked, place[checked]
-
-
-def _lane_count(
-    binned: Binned, config: Config, layout: Layout, cells: int, parameters: int, workers: Collective
-) -> int:
-    on_cpu = config.params.get("device", config.params.get("device_type", "cpu")) == "cpu"
-    # A cluster's collective calls must come from one thread, in one order.
-    if workers.size > 1 or not (binned.concurrent and on_cpu):
-        return 1
-    threads = thread_count(config.threads)
-    boosters = len(layout.main) if layout.has_unseen else parameters
-    # On more data, a lane count that leaves a thread or a lane idle costs more than it gains.
-    return min(threads, boosters) if cells < LANE_CELLS * threads else math.gcd(threads, boosters)
-
-
-def _run(loop: Lockstep, monitor: Monitor[Snapshot], config: Config, verbose: Any) -> None:
-    automatic = verbose == "auto"
-    with tqdm(
-        total=None if config.automatic else config.rounds,
-        desc="SN-GBM",
-        unit="round",
-        # None hides the bar where there is no terminal or notebook.
-        disable=None if automatic else not verbose,
-        delay=2 * automatic,
-        leave=not automatic,
-    ) as progress:
-        for round_ in range(config.rounds):
-            if monitor.callbacks.before(round_, monitor.history) and round_ > 0:
-                break
-            loop.step(monitor.callbacks.learning_rate / config.learning_rate)
-            progress.update()
-            if monitor.should_stop(loop):
-                break
-    monitor.callbacks.finish()
+def _calibration_rows(
+    data: TrainingData, layout: Layout, place: Array, held_out: list[str], workers: Collective
+) -> CalibrationRows:
+    if not layout.in_sample:
+        rows = workers.sample(layout.checked, CALIBRATION_ROWS)
+        return CalibrationRows(None, rows, data.targets.take(rows), place[rows])
+    if not held_out:
+        return CalibrationRows(None, place[:0].astype(int), data.targets)
+    targets = data.evals[held_out[-1]]
+    rows = workers.sample(targets.weight > 0, CALIBRATION_ROWS)
+    return CalibrationRows(list(data.evals).index(held_out[-1]), rows, targets.take(rows))
 
 
 def _merge(
-    loop: Lockstep, state: Snapshot, config: Config, earlier: Earlier | None
-) -> dict[str, Parameter]:
-    parameters = {}
-    for ensemble in loop.ensembles:
-        parts = list(ensemble.parts(state.grown[ensemble.name]))
-        owners = [k for k, (_, factors) in enumerate(parts) for _ in np.flatnonzero(factors)]
-        if earlier is not None:
-            part, earlier_owners = earlier.part(ensemble.name, ensemble.unit)
-            parts, owners = [part, *parts], earlier_owners + owners
-        forest = BACKENDS[config.backend].FOREST.merge(parts)
-        forest.use_threads(thread_count(config.threads))
-        line = Line(state.intercepts[ensemble.name], ensemble.unit)
-        parameters[ensemble.name] = Parameter(forest, line, tuple(owners or [SHARED]))
-    return parameters
+    ensemble: Ensemble, end: Checkpoint, config: Config, earlier: Earlier | None
+) -> Parameter:
+    parts = ensemble.parts(end.steps_taken[ensemble.name])
+    owners = [k for k, (_, factors) in enumerate(parts) for factor in factors if factor]
+    if earlier is not None:
+        part, earlier_owners = earlier.part(ensemble.name, ensemble.unit)
+        parts, owners = [part, *parts], earlier_owners + owners
+    forest = BACKENDS[config.backend].FOREST.merge(parts)
+    forest.use_threads(thread_count(config.threads))
+    scaling = Affine(end.intercepts[ensemble.name], ensemble.unit)
+    return Parameter(forest, scaling, tuple(owners or [SHARED]))

@@ -6,40 +6,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from .._arrays import Array, Rows, thin
+from .._arrays import Array, thin
+from .._data.frames import row_hashes
 from .._model.model import SHARED, Model, Provenance
 from ..families import Family
-from .assembly import HeadStart, shares, splits_of
-from .splits import Layout, Split
+from .setup import HeadStart
+from .splits import Layout, Split, shares
 
 HASHED_ROWS = 200
-HASHED_COLUMNS = 20
 # A share of seen rows this small cannot narrow the intervals much.
 HARMLESS_OVERLAP = 0.02
 
 
 def provenance(X: Any, y: Array, layout: Layout, earlier: Model | None) -> Provenance:
     rows = thin(np.arange(len(y)), HASHED_ROWS)
-    hashes = _row_hashes(X, y, rows)
+    hashes = row_hashes(X, y, rows)
     digest = hashlib.sha256(hashes.tobytes())
-    for split in layout.main + layout.from_unseen:
+    for split in layout.main + layout.spread:
         digest.update(np.packbits(split.train).tobytes())
     samples = () if earlier is None or earlier.provenance is None else earlier.provenance.samples
     sample = len(y), tuple(hashes.tolist())
     return Provenance(digest.hexdigest(), tuple(dict.fromkeys([*samples, sample])))
-
-
-def _row_hashes(X: Any, y: Array, rows: Rows) -> Array:
-    features = (
-        X[:, :HASHED_COLUMNS][rows]
-        if not sparse.issparse(X)
-        else X[rows][:, :HASHED_COLUMNS].toarray()
-    )
-    table = pd.DataFrame(np.c_[features.astype(np.float32), y[rows]])
-    return pd.util.hash_pandas_object(table, index=False).to_numpy()
 
 
 @dataclass
@@ -57,29 +45,27 @@ class Earlier:
         known = self.model.provenance
         now = provenance(self.X, self.y, layout, None)
         self.same_folds = known is not None and known.digest == now.digest
-        if layout.has_unseen and not self.same_folds:
+        if not layout.in_sample and not self.same_folds:
             self._refuse_seen_rows()
-        return {n: self._head_start(n, splits_of(n, family, layout)) for n in family.parameters}
+        return {n: self._head_start(n, layout.splits_of(n)) for n in family.parameters}
 
     def part(self, name: str, unit: float) -> tuple[tuple[Any, Array], list[int]]:
         """The earlier trees with their factors in the new model, and their owners."""
         parameter = self.model.parameters[name]
-        factors = np.full(len(parameter.owners), parameter.line.slope / unit)
-        owners = [
-            k if self.same_folds else SHARED for k in parameter.owners if parameter.line.slope
-        ]
+        factors = np.full(len(parameter.owners), self.model.scaling(name).slope / unit)
+        owners = [k if self.same_folds else SHARED for k in parameter.owners if factors.any()]
         return (parameter.forest.booster, factors), owners
 
     def _head_start(self, name: str, splits: list[Split]) -> HeadStart:
         parameter = self.model.parameters[name]
-        slope, owners = parameter.line.slope, np.array(parameter.owners)
-        by_member = [slope * parameter.trees(self.X)] * len(splits)
+        slope, owners = self.model.scaling(name).slope, np.array(parameter.owners)
+        by_booster = [slope * parameter.trees(self.X)] * len(splits)
         if self.same_folds:
             for k, share in enumerate(shares(splits)):
                 factors = (owners == k) / share + (owners == SHARED)
                 own = parameter.forest.merge([(parameter.forest.booster, factors)])
-                by_member[k] = slope * own.predict(self.X).astype(float)
-        return HeadStart(by_member, [slope * parameter.trees(X) for X in self.evals])
+                by_booster[k] = slope * own.predict(self.X).astype(float)
+        return HeadStart(by_booster, [slope * parameter.trees(X) for X in self.evals])
 
     def _refuse_seen_rows(self) -> None:
         if self.model.provenance is None:
@@ -87,7 +73,7 @@ class Earlier:
                 "Only a model from SNGBMRegressor.fit can be continued: this one has no record of "
                 "its rows, and errors on rows that it has seen would make the intervals too narrow."
             )
-        hashes = _row_hashes(self.X, self.y, slice(None))
+        hashes = row_hashes(self.X, self.y, slice(None))
         seen = sum(
             rows * np.isin(np.array(sample, dtype=np.uint64), hashes).mean()
             for rows, sample in self.model.provenance.samples

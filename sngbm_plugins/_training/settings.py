@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._backends import BACKENDS
-from .._backends.config import Config, Reach, Stopping
+from .._backends.config import Config, Scope, Stopping
 from ..families import Family, as_family
 from .splits import is_simple
 
 AUTOMATIC = Config("xgboost", {}, rounds=3_000, learning_rate=0.1, automatic=True)
 AUTOMATIC_STOPPING = Stopping(patience=20, min_delta=0.003)
+# Beside squared error, the objective that a config for each family may name.
+OWN_OBJECTIVES = {"poisson": "poisson", "negative_binomial": "poisson", "gamma": "gamma"}
 FAMILY_FOR_OBJECTIVE = {
     "squared_error": '"normal"',
     "poisson": '"poisson" or "negative_binomial"',
@@ -56,7 +58,7 @@ def read_settings(
             f"The config needs at least 1 round and a positive learning rate, but has "
             f"{config.rounds} and {config.learning_rate}."
         )
-    if config.objective not in family.objectives:
+    if config.objective not in ("squared_error", OWN_OBJECTIVES.get(family.name)):
         fitting = FAMILY_FOR_OBJECTIVE.get(config.objective, '"normal" (it gives every quantile)')
         raise ValueError(
             f"The objective {config.objective!r} does not go with the {family.name} family, which "
@@ -93,7 +95,7 @@ def _read_overrides(
             )
         params = backend.main_names(params)
         backend.RULES.check(params)
-        own = backend.RULES.select(params, Reach.TREES, Reach.FIRST, Reach.ALL)
+        own = backend.RULES.select(params, Scope.TREES, Scope.FIRST, Scope.ALL)
         if shared := sorted(
             params.keys() - own.keys() | params.keys() & {"device", "tree_learner"}
         ):
@@ -107,7 +109,7 @@ def _read_overrides(
     return overrides
 
 
-def sized_config(config: Config, rows: int, has_unseen: bool, has_evals: bool) -> Config:
+def sized_config(config: Config, rows: int, in_sample: bool, has_evals: bool) -> Config:
     """Fill in the automatic config, which depends on the number of rows alone."""
     if not config.automatic:
         return config
@@ -122,7 +124,7 @@ def sized_config(config: Config, rows: int, has_unseen: bool, has_evals: bool) -
         "max_bin": 512,
     }
     config = replace(config, params=params)
-    if has_unseen:
+    if not in_sample:
         return config
     if has_evals:
         return replace(config, stopping=AUTOMATIC_STOPPING)

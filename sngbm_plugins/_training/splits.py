@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._arrays import Array
+from .._arrays import Array, mix_bits
 from .._collective import Collective
 
 FIVE_FOLDS_ROWS = 2_000
@@ -37,22 +37,18 @@ class Split:
 @dataclass(frozen=True)
 class Layout:
     main: list[Split]
-    # For parameters that learn only from rows which the first parameter has not seen.
-    from_unseen: list[Split]
+    # For psi, which learns only from rows that the first parameter has not seen.
+    spread: list[Split]
+    # cv="off": the test rows are the training rows.
+    in_sample: bool = False
 
-    @property
-    def has_unseen(self) -> bool:
-        return self.main[0].test is not None
-
-    @property
-    def unseen(self) -> Array:
-        """The rows on which the first parameter has a booster that is blind to them."""
-        return _union_of_tests(self.main)
+    def splits_of(self, name: str) -> list[Split]:
+        return self.spread if name == "psi" else self.main
 
     @property
     def checked(self) -> Array:
         """The rows on which every parameter has a booster that is blind to them."""
-        return _union_of_tests(self.from_unseen)
+        return _union_of_tests(self.spread)
 
 
 @dataclass(frozen=True)
@@ -64,6 +60,10 @@ class Pairs:
 
 def is_off(cv: Any) -> bool:
     return isinstance(cv, str) and cv == "off"
+
+
+def shares(splits: list[Split]) -> list[float]:
+    return [split.vote / sum(other.vote for other in splits) for split in splits]
 
 
 def is_simple(cv: Any) -> bool:
@@ -100,21 +100,29 @@ def read_pairs(cv: Any, X: Any, y: Array, groups: Array | None) -> Pairs:
     return Pairs(masks)
 
 
-def place_rows(rows: int, groups: Array | None, seed: int) -> Array:
-    """A random place in [0, 1) for each row, evenly spaced. A group's rows share theirs."""
-    rng = np.random.default_rng(seed)
+def place_rows(rows: int, groups: Array | None, seed: int, workers: Collective) -> Array:
+    """A random place in [0, 1) for each row, which decides its fold. A group shares one."""
+    rng = np.random.default_rng(seed + workers.rank)
     if groups is None:
         return (rng.permutation(rows) + 0.5) / rows
+    if workers.size > 1:
+        # A group's rows may lie on many workers, so its place comes from its hash alone.
+        return (mix_bits(groups.astype(np.uint64) ^ np.uint64(seed)) >> np.uint64(11)) / 2.0**53
     distinct, group_of_row = np.unique(groups, return_inverse=True)
     return ((rng.permutation(len(distinct)) + 0.5) / len(distinct))[group_of_row]
 
 
 def plan(
-    cv: Any, place: Array, used: Array, informative: int, workers: Collective, thrifty: bool = False
+    cv: Any,
+    place: Array,
+    used: Array,
+    informative: int,
+    workers: Collective,
+    own_config: bool = False,
 ) -> Layout:
     """The layout for `cv`, over the `used` rows, of which `informative` teach the first booster."""
     if is_off(cv):
-        return Layout([Split(used)], [Split(used)])
+        return Layout([whole := Split(used, used)], [whole], in_sample=True)
     automatic = cv is None or isinstance(cv, str)
     if automatic and informative >= HOLD_OUT_ROWS:
         # psi needs a smaller share as rows grow, and every row held out costs the mean.
@@ -122,7 +130,7 @@ def plan(
     elif automatic:
         cv = 5 if informative < THREE_FOLDS_ROWS else 3
         # On little data, a fifth of the rows is too much for a tuned config to go without.
-        cv = 9 if informative < FIVE_FOLDS_ROWS and not thrifty else cv
+        cv = 9 if informative < FIVE_FOLDS_ROWS and not own_config else cv
     if isinstance(cv, Pairs):
         pairs = [(train & used, test & used) for train, test in cv.masks]
         # Implicit groups and dates lie next to each other, so leave out a run of rows.

@@ -2,20 +2,16 @@
 
 from .._distributions.predictive import Predictive, ScipyPredictive
 from .._distributions.warped_normal import WarpedNormal
-from .base import Family, Line, Unseen, as_family
-from .counts import NegativeBinomial, Poisson
-from .gamma import Gamma
-from .laplace import Laplace
-from .lognormal import LogNormal
-from .normal import Normal
-from .student_t import StudentT
-from .zero_inflated import ZeroInflatedLogNormal
+from ._base import Family, as_family
+from ._counts import NegativeBinomial, Poisson
+from ._gamma import Gamma
+from ._location_scale import Laplace, Normal, StudentT
+from ._lognormal import LogNormal, ZeroInflatedLogNormal
 
 __all__ = [
     "Family",
     "Gamma",
     "Laplace",
-    "Line",
     "LogNormal",
     "NegativeBinomial",
     "Normal",
@@ -23,7 +19,6 @@ __all__ = [
     "Predictive",
     "ScipyPredictive",
     "StudentT",
-    "Unseen",
     "WarpedNormal",
     "ZeroInflatedLogNormal",
     "as_family",

@@ -12,7 +12,8 @@ from .._backends import BACKENDS
 from .._backends.config import plain_values
 from .._cluster.worker import Job, Outcome
 from .._estimators.mixin import as_levels
-from .._model.file import build_family
+from .._model.description import build_family
+from .._model.format1 import upgrade_family
 from .._training.settings import Settings, read_settings
 from ..families import Family
 from .columns import column, feature_columns, number, offset_columns, read_schema
@@ -59,7 +60,9 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
             params.setdefault("bagging_freq", 1)
         distribution: Any = self.value("distribution")
         family: str | Family = (
-            build_family(distribution) if isinstance(distribution, dict) else distribution
+            build_family(upgrade_family(distribution))
+            if isinstance(distribution, dict)
+            else distribution
         )
         arguments = {name: self.value(name) for name in ("booster_params", "cv", "calibration")}
         arguments |= {"distribution": family, "random_state": None, "verbose": "auto"}

@@ -55,7 +55,8 @@ class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
         def predict(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             assert data is not None
             # The family travels by value, so that one defined in a notebook is known here too.
-            local = replace(from_bytes(data)[0], family=family)
+            local = from_bytes(data)[0]
+            local = replace(local, calibration=replace(local.calibration, family=family))
             context = TaskContext.get()
             for parameter in local.parameters.values():
                 parameter.forest.use_threads(context.cpus() if context else 1)

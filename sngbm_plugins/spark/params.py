@@ -13,8 +13,8 @@ from pyspark.ml.param.shared import (
 )
 
 from .._backends import BACKENDS
-from .._backends.config import Reach, Refusal
-from .._model.file import describe_family
+from .._backends.config import Refusal, Scope
+from .._model.description import describe_family
 from ..families import Family
 
 SPARK_NAMES = {
@@ -45,8 +45,8 @@ BOOSTER_PARAMS = sorted(
     {
         name
         for backend in BACKENDS.values()
-        for name, reach in backend.RULES.reach.items()
-        if reach not in (Reach.LOOP, Reach.INERT)
+        for name, scope in backend.RULES.scope.items()
+        if scope not in (Scope.LOOP, Scope.INERT)
     }
     | {"n_estimators", "objective", "base_score", "random_state", "missing", "eval_metric"}
     | {"early_stopping_rounds", "feature_types", "feature_weights", "tree_method"}

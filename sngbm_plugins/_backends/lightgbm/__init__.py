@@ -1,16 +1,16 @@
-"""The LightGBM backend."""
+"""The LightGBM backend: the names that `protocol.Backend` asks for."""
 
 from ..protocol import Forest
 from .binning import bin_rows
-from .callbacks import make_callbacks
+from .callbacks import LightGBMCallbacks
 from .config import (
     DEFAULT_METRIC,
     main_names,
     make_estimator,
-    modest_trees,
     native_params,
     read_estimator,
     read_params,
+    small_trees,
 )
 from .forest import LightGBMForest
 from .matrices import open_matrices
@@ -20,21 +20,4 @@ NAME = "lightgbm"
 FOREST: type[Forest] = LightGBMForest
 WIDE_FLOATS = True
 EVAL_PREFIX = "valid_"
-
-__all__ = [
-    "DEFAULT_METRIC",
-    "EVAL_PREFIX",
-    "FOREST",
-    "NAME",
-    "RULES",
-    "WIDE_FLOATS",
-    "bin_rows",
-    "main_names",
-    "make_callbacks",
-    "make_estimator",
-    "modest_trees",
-    "native_params",
-    "open_matrices",
-    "read_estimator",
-    "read_params",
-]
+make_callbacks = LightGBMCallbacks

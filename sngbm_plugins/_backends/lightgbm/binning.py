@@ -9,7 +9,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._collective import Collective
 from ..._data.schema import Schema
-from ..config import ROWS_PER_BIN, SAMPLED_EDGES_ROWS, Config, Reach, thread_count
+from ..config import ROWS_PER_BIN, SAMPLED_EDGES_ROWS, Config, Scope, thread_count
 from .growing import WIDE_COLUMNS, Subsets
 from .network import Network
 from .parameters import RULES
@@ -23,7 +23,7 @@ COMMON_SHARE = 0.02
 def dataset_params(config: Config) -> dict[str, Any]:
     return {
         "verbosity": config.params.get("verbosity", -1),
-        **RULES.select(config.params, Reach.BINS),
+        **RULES.select(config.params, Scope.BINS),
         "num_threads": thread_count(config.threads),
         # Filtering depends on min_data_in_leaf, which differs between boosters.
         "feature_pre_filter": False,

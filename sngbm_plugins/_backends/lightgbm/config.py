@@ -12,6 +12,7 @@ from ..._data.schema import Schema
 from ..config import Config, Stopping, as_list, plain_values
 from ..scores import Forecast, MeanLoss, Metric, Score, named_metric
 from .aliases import ALIASES
+from .internals import early_stopping_settings
 from .parameters import RULES
 
 _SQUARED = ("l2", "mse", "mean_squared_error", "regression", "regression_l2")
@@ -106,19 +107,21 @@ def read_params(params: Mapping[str, Any], rounds: int = 100) -> Config:
 
 def with_callbacks(config: Config, callbacks: Any) -> Config:
     for callback in as_list(callbacks):
-        if not isinstance(callback, type(lgb.early_stopping(1))):
+        if (settings := early_stopping_settings(callback)) is None:
             config = replace(config, callbacks=(*config.callbacks, callback))
-        elif callback.stopping_rounds > 0:
+            continue
+        rounds, min_delta, first_metric_only = settings
+        if rounds > 0:
             # The loop stops by itself, as it must keep the best round's state for calibration.
-            if len(deltas := set(as_list(callback.min_delta))) > 1:
+            if len(deltas := set(as_list(min_delta))) > 1:
                 raise ValueError(
                     "early_stopping takes one min_delta here, not one for each metric."
                 )
             stopping = Stopping(
-                callback.stopping_rounds,
+                rounds,
                 min_delta=max(deltas, default=0.0),
                 watch_all=True,
-                first_metric_only=callback.first_metric_only,
+                first_metric_only=first_metric_only,
             )
             config = replace(config, stopping=stopping)
     return config
@@ -152,7 +155,7 @@ def make_estimator(config: Config) -> lgb.LGBMRegressor:
     return lgb.LGBMRegressor(**{own_name.get(name, name): value for name, value in params.items()})
 
 
-def modest_trees(depth: int, leaf_size: int, sample: float) -> dict[str, Any]:
+def small_trees(depth: int, leaf_size: int, sample: float) -> dict[str, Any]:
     return {
         "max_depth": depth,
         "num_leaves": 2**depth,

@@ -7,6 +7,7 @@ import lightgbm as lgb
 import numpy as np
 
 from ..._arrays import Array, Rows
+from .internals import subset
 from .network import Network
 
 # LightGBM skips the hessians only under its own squared error, which saves a quarter of a tree's
@@ -106,16 +107,11 @@ class Subsets:
     def _subset(self, rows: Rows) -> lgb.Dataset:
         if id(rows) not in self._built:
             params = {**(self._whole.params or {}), "feature_pre_filter": False}
-            subset = self._whole.subset([], params)
-            # `subset` would sort them into a list that takes more memory than the rows do.
-            subset.used_indices = np.arange(self._whole.num_data(), dtype=np.int32)[rows]
-            subset.construct()
-            # It has its own copy of the rows now, and must not keep the whole alive.
-            subset.reference = subset.used_indices = None
-            self._built[id(rows)] = rows, subset
+            positions = np.arange(self._whole.num_data(), dtype=np.int32)[rows]
+            self._built[id(rows)] = rows, subset(self._whole, positions, params)
         return self._built[id(rows)][1]
 
-    def grower(self, params: dict[str, Any], train: Rows, scored: Array | None) -> LightGBMGrower:
+    def grower(self, params: dict[str, Any], train: Rows, scored: Rows | None) -> LightGBMGrower:
         # Of the boosters that share a subset, one may write its labels. Those on all rows grow the
         # largest trees, and each is worth a copy.
         if self._through_labels and isinstance(train, slice):

@@ -1,6 +1,5 @@
 """Train on a caller's lightgbm.Dataset."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -10,8 +9,9 @@ import lightgbm as lgb
 import pandas as pd
 
 from ..._data.schema import Column, Schema
-from ..config import Config, as_list
+from ..config import Config
 from ..protocol import Opened
+from . import internals
 from .binning import dataset_params
 from .config import main_names
 from .growing import Subsets
@@ -30,27 +30,18 @@ def open_matrices(matrices: Sequence[Any], config: Config) -> Iterator[Opened]:
 
 
 def _constructed(dataset: Any, config: Config, reference: lgb.Dataset | None) -> Any:
-    """Constructing a Dataset frees its raw data and fixes its bins, so a copy is constructed."""
-    try:
-        dataset.num_data()
-    except lgb.basic.LightGBMError:
-        if dataset.label is None and not isinstance(dataset.data, str | PathLike | None):
-            raise ValueError("The Dataset has no label.") from None
-        dataset = copy.copy(dataset)
-        dataset.params = {**main_names(dataset.params or {}), **dataset_params(config)}
-        if config.code_columns and dataset.categorical_feature == "auto":
-            dataset.categorical_feature = list(config.code_columns)
-        if reference is not None and dataset.used_indices is None:
-            dataset.set_reference(reference)
-        dataset.construct()
-    return dataset
+    if internals.is_constructed(dataset):
+        return dataset
+    if dataset.label is None and not isinstance(dataset.data, str | PathLike | None):
+        raise ValueError("The Dataset has no label.")
+    params = {**main_names(dataset.params or {}), **dataset_params(config)}
+    return internals.constructed_copy(dataset, params, list(config.code_columns), reference)
 
 
 def _schema(dataset: Any, frame: Any) -> Schema:
     names = dataset.get_feature_name()
     named = names != [f"Column_{i}" for i in range(len(names))]
-    coded = sorted(as_list(dataset.params.get("categorical_column")))
-    lists = dataset.pandas_categorical or []
+    coded, lists = internals.categories(dataset)
     positions = coded if lists else []
     if isinstance(frame, pd.DataFrame):
         positions = [i for i, kind in enumerate(frame.dtypes) if kind == "category"]

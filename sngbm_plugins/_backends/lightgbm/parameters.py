@@ -1,13 +1,13 @@
 """Where each LightGBM parameter goes, by its main name."""
 
-from ..config import Refusal, Rules, by_reach
+from ..config import Refusal, Rules, by_scope
 
 _NETWORK = Refusal("the Spark and Dask estimators set up the network themselves")
 _CLASSES = "it weighs classes; use sample_weight"
 
 RULES = Rules(
     "LightGBM",
-    by_reach(
+    by_scope(
         TREES="""num_leaves max_depth min_data_in_leaf min_sum_hessian_in_leaf lambda_l2
             bagging_fraction bagging_freq bagging_seed feature_fraction feature_fraction_bynode
             feature_fraction_seed extra_trees extra_seed path_smooth boosting data_sample_strategy

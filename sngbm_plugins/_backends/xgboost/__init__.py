@@ -1,16 +1,16 @@
-"""The XGBoost backend."""
+"""The XGBoost backend: the names that `protocol.Backend` asks for."""
 
 from ..protocol import Forest
-from .callbacks import make_callbacks
+from .callbacks import XGBoostCallbacks
 from .config import (
     DEFAULT_METRIC,
     RULES,
     main_names,
     make_estimator,
-    modest_trees,
     native_params,
     read_estimator,
     read_params,
+    small_trees,
 )
 from .forest import XGBoostForest
 from .growing import bin_rows
@@ -20,21 +20,4 @@ NAME = "xgboost"
 FOREST: type[Forest] = XGBoostForest
 WIDE_FLOATS = False
 EVAL_PREFIX = "validation_"
-
-__all__ = [
-    "DEFAULT_METRIC",
-    "EVAL_PREFIX",
-    "FOREST",
-    "NAME",
-    "RULES",
-    "WIDE_FLOATS",
-    "bin_rows",
-    "main_names",
-    "make_callbacks",
-    "make_estimator",
-    "modest_trees",
-    "native_params",
-    "open_matrices",
-    "read_estimator",
-    "read_params",
-]
+make_callbacks = XGBoostCallbacks

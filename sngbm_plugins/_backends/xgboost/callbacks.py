@@ -2,17 +2,13 @@
 
 from typing import Any
 
-import xgboost as xgb
-
 from ..config import Config
-from ..protocol import StandIn
 from ..scores import Score
 from .config import main_names
+from .internals import CallbackModel
 
 
-class _Model(StandIn, xgb.Booster):
-    """A Booster by type, as callbacks take anything else for a cross-validation."""
-
+class _Model(CallbackModel):
     rounds = 0
 
     def num_boosted_rounds(self) -> int:
@@ -42,7 +38,3 @@ class XGBoostCallbacks:
     def finish(self) -> None:
         for callback in self._callbacks:
             callback.after_training(self._model)
-
-
-def make_callbacks(config: Config) -> XGBoostCallbacks:
-    return XGBoostCallbacks(config)

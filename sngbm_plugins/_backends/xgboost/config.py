@@ -15,11 +15,12 @@ from ..config import (
     Rules,
     Stopping,
     as_list,
-    by_reach,
+    by_scope,
     parameters_of,
     plain_values,
 )
 from ..scores import Forecast, MeanLoss, Score, named_metric
+from .internals import min_delta
 
 ALIASES = {
     "eta": "learning_rate",
@@ -31,7 +32,7 @@ ALIASES = {
 }
 RULES = Rules(
     "XGBoost",
-    by_reach(
+    by_scope(
         TREES="""max_depth max_leaves grow_policy min_child_weight reg_lambda subsample
             sampling_method colsample_bytree colsample_bylevel colsample_bynode
             num_parallel_tree""",
@@ -163,8 +164,7 @@ def _with_callback(config: Config, callback: Any) -> Config:
     # The loop stops by itself, as it must keep the best round's state for calibration.
     stopping = Stopping(
         callback.rounds,
-        # The constructor's argument has no public attribute.
-        min_delta=vars(callback)["_min_delta"],
+        min_delta=min_delta(callback),
         metric=callback.metric_name,
         eval_name=callback.data,
         maximize=callback.maximize,
@@ -177,7 +177,7 @@ def make_estimator(config: Config) -> xgb.XGBRegressor:
     return xgb.XGBRegressor(**params)
 
 
-def modest_trees(depth: int, leaf_size: int, sample: float) -> dict[str, Any]:
+def small_trees(depth: int, leaf_size: int, sample: float) -> dict[str, Any]:
     return {
         "max_depth": depth,
         "min_child_weight": leaf_size,

@@ -11,6 +11,7 @@ from ..._arrays import Array
 from ..._data.schema import Column, Schema
 from ..protocol import Forest
 from . import ubjson
+from .internals import category_table
 
 Json = dict[str, Any]
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -69,8 +70,8 @@ class XGBoostForest(Forest):
         if schema.has_categories:
             for tree in trees:
                 _use_declared_codes(tree, schema)
-            if "cats" in _model(document):
-                _model(document)["cats"] = _category_table(schema)
+            if (table := category_table(document)) is not None:
+                table.update(_category_table(schema))
         accepted = schema.named and not any(set("[]<") & set(name) for name in schema.names)
         document["learner"]["feature_names"] = schema.names if accepted else []
         return _assemble(document, trees)
@@ -176,5 +177,4 @@ def _category_table(schema: Schema) -> Json:
 
     frame = pd.DataFrame({f"f{i}": one_row(column) for i, column in enumerate(schema.columns)})
     booster = xgb.train({}, xgb.DMatrix(frame, [0.0], enable_categorical=True), 1)
-    table: Json = _model(_document(booster))["cats"]
-    return table
+    return category_table(_document(booster)) or {}

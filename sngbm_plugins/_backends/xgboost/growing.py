@@ -7,7 +7,7 @@ import numpy as np
 import xgboost as xgb
 from scipy import sparse
 
-from ..._arrays import Array, Rows, is_cupy
+from ..._arrays import Array, Rows
 from ..._collective import Collective
 from ..._data.schema import Schema
 from ..config import ROWS_PER_BIN, SAMPLED_EDGES_ROWS, Config, thread_count
@@ -29,18 +29,15 @@ class XGBoostGrower:
     def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
         if self.booster is None:
             self.booster = xgb.Booster(self._params, self._matrices)
-            self._totals = [np.zeros_like(gradient, shape=(m.num_row(),)) for m in self._matrices]
+            self._totals = [np.zeros(m.num_row(), np.float32) for m in self._matrices]
         if hessian is None:
-            ones = np.broadcast_to(np.float32(1), len(gradient))
-            hessian = np.ones_like(gradient) if is_cupy(gradient) else ones
+            hessian = np.broadcast_to(np.float32(1), len(gradient))
         self.booster.boost(self._matrices[0], self._rounds, grad=gradient, hess=hessian)
         self.tree_rounds += [self._rounds] * int(self._params.get("num_parallel_tree", 1))
         self._rounds += 1
         outputs = []
         for i, matrix in enumerate(self._matrices):
             total = self.booster.predict(matrix, output_margin=True, validate_features=False)
-            # The cache answers on the host, wherever the trees grow.
-            total = np.asarray(total, like=gradient)
             outputs.append(np.subtract(total, self._totals[i], out=self._totals[i]))
             self._totals[i] = total
         return outputs
@@ -50,7 +47,7 @@ class MaskedGrower(XGBoostGrower):
     """Trains on the whole matrix. Rows with zero gradient and hessian do not shape a tree."""
 
     def __init__(
-        self, params: dict[str, Any], matrices: list[xgb.DMatrix], train: Rows, scored: Array | None
+        self, params: dict[str, Any], matrices: list[xgb.DMatrix], train: Rows, scored: Rows | None
     ) -> None:
         super().__init__(params, matrices)
         self._train, self._scored = train, scored
@@ -58,8 +55,7 @@ class MaskedGrower(XGBoostGrower):
     def grow(self, gradient: Array, hessian: Array | None) -> list[Array]:
         if not isinstance(self._train, slice):
             if self.booster is None:
-                self._train = np.asarray(self._train, like=gradient)
-                self._pairs = np.zeros_like(gradient, shape=(2, self._matrices[0].num_row()))
+                self._pairs = np.zeros((2, self._matrices[0].num_row()), np.float32)
             self._pairs[0][self._train] = gradient
             self._pairs[1][self._train] = 1 if hessian is None else hessian
             gradient, hessian = self._pairs
@@ -75,7 +71,7 @@ class WholeMatrix:
         self._matrices = [matrix, *evals]
         self.concurrent = concurrent
 
-    def grower(self, params: dict[str, Any], train: Rows, scored: Array | None) -> XGBoostGrower:
+    def grower(self, params: dict[str, Any], train: Rows, scored: Rows | None) -> XGBoostGrower:
         return MaskedGrower(params, self._matrices, train, scored)
 
     def release(self) -> None:
@@ -99,7 +95,7 @@ class OwnMatrices:
             self._built[id(rows)] = rows, self._build(rows)
         return self._built[id(rows)][1]
 
-    def grower(self, params: dict[str, Any], train: Rows, scored: Array | None) -> XGBoostGrower:
+    def grower(self, params: dict[str, Any], train: Rows, scored: Rows | None) -> XGBoostGrower:
         own = [self._matrix(rows) for rows in (train, scored) if rows is not None]
         return XGBoostGrower(params, own + self._evals)
 

@@ -12,6 +12,7 @@ from ..._data.schema import Column, Schema
 from ..config import Config
 from ..protocol import Opened
 from .growing import WholeMatrix
+from .internals import missing_marker
 
 
 @contextmanager
@@ -72,7 +73,7 @@ def _schema(matrix: xgb.DMatrix) -> Schema:
             columns.append(Column(name, categories, categories, integers))
         else:
             columns.append(Column(name, holds_codes=kind == "c"))
-    missing = None if np.isnan(matrix.missing) else float(matrix.missing)
+    missing = None if np.isnan(marker := missing_marker(matrix)) else marker
     return Schema(tuple(columns), matrix.feature_names is not None, False, missing)
 
 

@@ -1,0 +1,151 @@
+"""A model as plain data for `model.json`, and back."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Affine
+from .._backends import BACKENDS, ESTIMATORS, backend_of
+from .._backends.config import parameters_of, thread_count
+from .._calibration.calibration import Calibration
+from .._data.schema import Column, Schema
+from ..families import Family, WarpedNormal
+from ..families._base import FAMILIES
+from . import format1
+from .model import Model, Parameter, Provenance
+
+
+class ModelFileError(ValueError):
+    """The file is not a model that this version can read."""
+
+
+def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
+    calibration = model.calibration
+    description = {
+        "backend": model.backend,
+        "schema": asdict(model.schema),
+        "parameters": {
+            name: {"scaling": parameter.scaling, "owners": parameter.owners}
+            for name, parameter in model.parameters.items()
+        },
+        "calibration": asdict(calibration) | {"family": describe_family(calibration.family)},
+        "offset_names": model.offset_names,
+        "rounds": model.rounds,
+        "threads": model.threads,
+        "history": model.history,
+        "best_score": model.best_score,
+        "provenance": model.provenance and asdict(model.provenance),
+        "arguments": _describe_arguments(arguments),
+    }
+    return json.dumps(_as_json(description), allow_nan=False).encode()
+
+
+def build(
+    text: bytes, version: int, members: Mapping[str, bytes], source: str
+) -> tuple[Model, dict[str, Any]]:
+    """The model and its estimator's arguments. `members` holds the native boosters."""
+    saved = json.loads(text, object_hook=_from_json)
+    saved = format1.upgrade(saved) if version == 1 else saved
+    forest_class, parameters = BACKENDS[saved["backend"]].FOREST, {}
+    for name, entry in saved["parameters"].items():
+        forest = forest_class.from_bytes(members[f"{name}.{forest_class.file_suffix}"])
+        forest.use_threads(thread_count(saved["threads"]))
+        parameters[name] = Parameter(forest, Affine(*entry["scaling"]), tuple(entry["owners"]))
+    columns = tuple(Column(**_with_tuples(column)) for column in saved["schema"]["columns"])
+    model = Model(
+        backend=saved["backend"],
+        schema=Schema(**saved["schema"] | {"columns": columns}),
+        parameters=parameters,
+        calibration=_build_calibration(saved["calibration"], source),
+        offset_names=tuple(saved["offset_names"]),
+        rounds=saved["rounds"],
+        threads=saved["threads"],
+        history=saved["history"],
+        best_score=saved["best_score"],
+        provenance=saved["provenance"] and Provenance(**_with_tuples(saved["provenance"])),
+    )
+    arguments = saved["arguments"]
+    if (estimator := arguments.get("estimator")) is not None:
+        arguments["estimator"] = ESTIMATORS[estimator["backend"]](**estimator["params"])
+    if isinstance(arguments.get("distribution"), dict):
+        arguments["distribution"] = build_family(arguments["distribution"], source)
+    return model, arguments
+
+
+def _build_calibration(saved: dict[str, Any], source: str) -> Calibration:
+    corrections = {name: Affine(*pair) for name, pair in saved["corrections"].items()}
+    shape = saved["shape"] and WarpedNormal(**saved["shape"])
+    return Calibration(build_family(saved["family"], source), corrections, shape)
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no arrays of numbers, no NaN and no infinity, so each gets a tag."""
+    if isinstance(value, WarpedNormal):
+        value = {"knots": value.knots, "values": value.values}
+    if isinstance(value, np.ndarray):
+        return {"__array__": _as_json(value.tolist())}
+    if isinstance(value, Mapping):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    is_special = isinstance(value, float) and not math.isfinite(value)
+    return {"__float__": str(value)} if is_special else value
+
+
+def _from_json(fields: dict[str, Any]) -> Any:
+    if fields.keys() == {"__array__"}:
+        return np.array(fields["__array__"])
+    return float(fields["__float__"]) if fields.keys() == {"__float__"} else fields
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def describe_family(family: Family) -> dict[str, Any]:
+    if FAMILIES.get(family.name) is not type(family):
+        raise ValueError(f"{type(family).__name__} needs a `name` of its own to be saved.")
+    return {"name": family.name, "fields": asdict(family)}
+
+
+def build_family(saved: dict[str, Any], source: str = "The model") -> Family:
+    if saved["name"] not in FAMILIES:
+        raise ModelFileError(
+            f"{source} uses the family {saved['name']!r}. Import the module that defines it first."
+        )
+    return FAMILIES[saved["name"]](**_with_tuples(saved["fields"]))
+
+
+def _describe_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    described = dict(arguments)
+    if (estimator := described.get("estimator")) is not None:
+        params = _storable(parameters_of(estimator))
+        described["estimator"] = {"backend": backend_of(estimator).NAME, "params": params}
+    if isinstance(described.get("distribution"), Family):
+        described["distribution"] = describe_family(described["distribution"])
+    if isinstance(described.get("cv"), list | tuple):
+        del described["cv"]
+    return _storable(described)
+
+
+def _storable(params: Mapping[str, Any]) -> dict[str, Any]:
+    """What JSON can hold. Callbacks, splitters and the like steered the fit, and are left out."""
+    stored = {}
+    for name, value in params.items():
+        try:
+            stored[name] = json.loads(json.dumps(value, default=_from_numpy))
+        except TypeError:
+            continue
+    return stored
+
+
+def _from_numpy(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(type(value))
