@@ -3,6 +3,7 @@
 Without a fixed config, a peer stops early on a fifth of the rows.
 """
 
+import lightgbm as lgb
 from itertools import islice
 
 import numpy as np
@@ -138,6 +139,41 @@ def fit_xgboostlss(distribution, X, y):
     )
     model.booster = model.booster[: model.booster.best_iteration + 1]
     return lambda new: model.predict(DMatrix(as_numbers(new))).astype(float)
+
+
+def quantile_forest(X, y, X_test, levels):
+    from quantile_forest import RandomForestQuantileRegressor
+
+    options = {"min_samples_leaf": 5, "max_features": 0.5, "max_samples_leaf": None}
+    forest = RandomForestQuantileRegressor(200, **options, random_state=0)
+    return forest.fit(as_numbers(X), y).predict(as_numbers(X_test), list(levels))
+
+
+def lightgbm_quantiles(X, y, X_test, levels):
+    """A model for each level, refitted on all rows with the rounds that a fifth of them chose."""
+    X, X_test = (rows.set_axis(range(rows.shape[1]), axis=1) for rows in (X, X_test))
+    X_fit, X_stop, y_fit, y_stop = split(X, y)
+    quantiles = []
+    for level in levels:
+        params = {"objective": "quantile", "alpha": level, "learning_rate": 0.05, "num_leaves": 15}
+        params |= {"verbose": -1, "num_threads": 1}
+        stopping, stop = params | {"early_stopping_round": PATIENCE}, lgb.Dataset(X_stop, y_stop)
+        trial = lgb.train(stopping, lgb.Dataset(X_fit, y_fit), 2_000, valid_sets=[stop])
+        quantiles.append(lgb.train(params, lgb.Dataset(X, y), trial.best_iteration).predict(X_test))
+    return np.sort(np.transpose(quantiles))
+
+
+def catboost_quantiles(X, y, X_test, levels):
+    from catboost import CatBoostRegressor
+
+    loss = "MultiQuantile:alpha=" + ",".join(f"{level:.2f}" for level in levels)
+    options = {"loss_function": loss, "learning_rate": 0.1, "border_count": 64, "thread_count": 1}
+    options |= {"verbose": 0, "allow_writing_files": False}
+    X_fit, X_stop, y_fit, y_stop = split(as_numbers(X), y)
+    trial = CatBoostRegressor(600, **options)
+    trial.fit(X_fit, y_fit, eval_set=(X_stop, y_stop), early_stopping_rounds=PATIENCE)
+    model = CatBoostRegressor(trial.best_iteration_ + 1, **options).fit(as_numbers(X), y)
+    return np.sort(model.predict(as_numbers(X_test)))
 
 
 def as_distribution(mean, sigma):

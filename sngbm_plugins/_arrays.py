@@ -47,9 +47,9 @@ def to_host(values: Any) -> Any:
     return values.get() if type(values).__module__.partition(".")[0] == "cupy" else values
 
 
-def blocks(values: Array) -> list[slice]:
+def blocks(values: Array, size: int = 32_768) -> list[slice]:
     """Runs of rows short enough that a formula's temporaries stay in the processor's cache."""
-    return [slice(start, start + 32_768) for start in range(0, len(values), 32_768)]
+    return [slice(start, start + size) for start in range(0, len(values), size)]
 
 
 def dot(*vectors: Array) -> float:

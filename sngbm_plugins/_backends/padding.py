@@ -59,8 +59,8 @@ class Padded:
         return self._padded[id(rows), least][1:]
 
     def release(self) -> None:
-        self._padded.clear()
         self._binned.release()
 
     def close(self) -> None:
+        self._padded.clear()
         self._binned.close()

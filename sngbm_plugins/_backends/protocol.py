@@ -33,6 +33,10 @@ class Forest(ABC):
     def __init__(self, booster: Any) -> None:
         self.booster = booster
 
+    @property
+    @abstractmethod
+    def tree_count(self) -> int: ...
+
     @abstractmethod
     def to_bytes(self) -> bytes: ...
 
@@ -79,7 +83,7 @@ class Binned(Protocol):
     def grower(self, params: dict[str, Any], train: Rows, scored: Rows | None) -> Grower: ...
 
     def release(self) -> None:
-        """Free what only further calls to `grower` would need."""
+        """Free what only a `grower` on other rows than the earlier ones would need."""
 
     def close(self) -> None: ...
 

@@ -1,4 +1,4 @@
-"""A fitted calibration."""
+"""A fitted calibration: from the boosters' outputs to each row's distribution."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,20 +6,53 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Affine, Array, Raw
+from .._arrays import Affine, Array, Raw, blocks, take
+from .._distributions.location_scale import LocationScalePredictive, LogNormalPredictive
+from .._distributions.point_masses import PointMassPredictive, without_masses
 from .._distributions.predictive import Predictive
 from .._distributions.warped_normal import WarpedNormal
-from ..families import Family
+from ..families import Family, LogNormal, ZeroInflatedLogNormal
+from ..families._location_scale import LocationScale
+from .limits import KNOTS, Limits
+from .point_masses import PointMasses
+from .quantile_table import SCORES
+from .row_shape import ErrorQuantiles, RankQuantiles
+
+# Rows whose quantiles are worked out at once, so that the temporaries stay in the cache.
+BLOCK_ROWS = 4_096
+
+
+def works_on_logs(family: Family) -> bool:
+    return isinstance(family, LogNormal | ZeroInflatedLogNormal)
+
+
+def has_error_shape(family: Family) -> bool:
+    return isinstance(family, LocationScale) or works_on_logs(family)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Turns the boosters' outputs into distributions. With a family alone, it changes nothing."""
+    """With a family alone, it changes nothing. Each later field is used only where it is needed."""
 
     family: Family
     corrections: Mapping[str, Affine] = field(default_factory=dict)
-    # In place of the family's own distribution of (y - mu) / sigma.
+    # In place of the family's own distribution of z = (y - mu) / sigma.
     shape: WarpedNormal | None = None
+    # With these, each row has its own shape. All that follows needs them.
+    limits: Limits | None = None
+    by_error: ErrorQuantiles | None = None
+    by_rank: RankQuantiles | None = None
+    # The share of `by_rank` in a row's quantiles.
+    rank_share: float = 0.0
+    masses: PointMasses | None = None
+    # Bounds that the user has set, in the units of y.
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def boosters(self) -> tuple[str, ...]:
+        """The names of the outputs that it needs."""
+        uses_rank = self.by_rank is not None or (self.masses and "rank" in self.masses.rankings)
+        return (*self.family.parameters, "rank") if uses_rank else self.family.parameters
 
     def correction(self, name: str) -> Affine:
         return self.corrections.get(name, Affine())
@@ -27,15 +60,54 @@ class Calibration:
     def params(self, outputs: Raw, offsets: Raw) -> dict[str, Array]:
         return {n: self.correction(n)(v) + offsets.get(n, 0.0) for n, v in outputs.items()}
 
-    def distribution(self, params: Raw) -> Predictive:
-        dist: Any = self.family.distribution(params)
-        if self.shape is not None:
-            dist.shape = self.shape
-        return dist
+    def distribution(self, outputs: Raw, offsets: Raw) -> Predictive:
+        params = self.params(outputs, offsets)
+        if self.shape is None and self.limits is None:
+            return self.family.distribution(params)
+        shape = (
+            self.shape if self.limits is None else self._row_shapes(self.limits, params, offsets)
+        )
+        kind = LogNormalPredictive if works_on_logs(self.family) else LocationScalePredictive
+        body = kind(params, shape)
+        if self.masses is None and self.bounds is None and "zero" not in params:
+            return body
+        dist = without_masses(body)
+        if self.masses is not None:
+            dist = PointMassPredictive(body, self.masses.values, self.masses.log_chances(params))
+        dist.limits = self.bounds or dist.limits
+        return dist.with_zero(params["zero"]) if "zero" in params else dist
+
+    def z_quantiles(self, params: Raw, offset: Any) -> Array:
+        """Each row's quantiles of z at `SCORES`, before the limits."""
+        assert self.shape is not None
+        if self.by_error is None:
+            return np.tile(self.shape.warp(SCORES), (len(params["mu"]), 1))
+        z = self.by_error(params, self.shape)
+        if self.by_rank is None:
+            return z
+        mu = params["mu"] - offset
+        by_rank = (self.by_rank({**params, "mu": mu}) - mu[:, None]) * np.exp(-params["psi"])[
+            :, None
+        ]
+        return z + self.rank_share * (by_rank - z)
+
+    def _row_shapes(self, limits: Limits, params: Raw, offsets: Raw) -> WarpedNormal:
+        count = len(params["mu"])
+        values, offset = np.empty((count, len(KNOTS))), offsets.get("mu", np.zeros(count))
+        for rows in blocks(offset, BLOCK_ROWS):
+            own = take(params, rows)
+            values[rows] = limits.shape(
+                self.z_quantiles(own, offset[rows]), own, offset[rows]
+            ).values
+        return WarpedNormal(KNOTS, values)
 
     @property
     def error_shape(self) -> Any:
-        dist = self.distribution(dict.fromkeys(self.family.parameters, np.zeros(1)))
-        if not hasattr(dist, "shape"):
+        if not has_error_shape(self.family):
             raise AttributeError(f"The {self.family.name} family has no error shape.")
-        return dist.shape
+        if self.limits is not None or "zero" in self.family.parameters:
+            raise AttributeError(
+                "No one error shape describes this model: it has bounds, point masses or a shape "
+                "that varies by row. Serve it with export.to_onnx or export.to_folder."
+            )
+        return self.shape or getattr(self.family, "error_shape", WarpedNormal())

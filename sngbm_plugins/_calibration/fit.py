@@ -1,83 +1,129 @@
-"""Fit a calibration, step by step."""
+"""Fit a calibration: the level, then what all rows share, then what each row needs."""
 
-import warnings
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize
 
-from .._arrays import dot, take
+from .._arrays import Array, Raw, dot, thin
 from .._collective import ALONE
-from .._distributions.warped_normal import WarpedNormal
-from .._losses import Loss, make_loss
-from .._losses.location_scale import CensoredLoss, LocationScaleLoss, NormalLoss
-from .._losses.outliers import winsorise
-from ..families import Family, Gamma, Normal, Poisson, StudentT
-from .calibration import Calibration
-from .corrections import fit_corrections
-from .scale import for_new_rows
-from .shape import fit_shape
-from .unseen import Unseen
+from .._data.targets import Targets
+from .._losses import make_loss
+from .._losses.base import LogMeanLoss
+from .._losses.location_scale import CensoredLoss
+from ..families import Family
+from .by_row import RANK_ROWS, RowFit
+from .calibration import Calibration, has_error_shape, works_on_logs
+from .corrections import shifted
+from .level import drift, fit_level, knows_groups, total_gap
+from .shared import fit_shared
+from .support import Support
+from .unseen import CALIBRATION_ROWS, Unseen
 
-# Above 2, so that the standard deviation exists.
-DF_RANGE = (2.05, 200.0)
-# Past this ratio of variance to mean, a Poisson's 90% interval covers under 86%.
-OVERDISPERSED = 1.25
-# A tail with slope b adds about exp((sigma * b)^2 / 2) to a row's mean, so sigma * b is capped.
-MAX_TAIL_SIGMA = 2.5
+# The predicted total is checked on this many rows.
+TOTAL_ROWS = 30_000
 
 
-def calibrate(family: Family, unseen: Unseen, mode: str) -> Calibration:
-    loss, targets = make_loss(family, unseen.targets, ALONE, robust=True)
-    unseen = replace(unseen, targets=targets)
-    if mode == "shape" and isinstance(family, StudentT):
-        loss = _with_best_df(loss, unseen)
-    calibration = fit_corrections(loss, unseen)
-    raw, y = calibration.params(unseen.outputs, targets.offsets), targets.y
-    if isinstance(family, Poisson):
-        _warn_if_overdispersed(unseen, np.exp(raw["mu"]))
-    elif isinstance(family, Gamma):
-        calibration = for_new_rows(calibration, unseen, y * np.exp(-raw["mu"]) - 1)
-    elif isinstance(loss, CensoredLoss):
-        error = np.where(y[:, 1] == 0, y[:, 0] - raw["mu"], np.nan)
-        calibration = for_new_rows(calibration, unseen, error)
-    elif isinstance(loss, LocationScaleLoss):
-        calibration = for_new_rows(calibration, unseen, y - raw["mu"])
-    if not isinstance(loss, NormalLoss) or not (rows := loss.informative("psi", y)).any():
-        return calibration
-    independent = unseen.independent_rows(np.abs(y - raw["mu"]) * np.exp(-raw["psi"]))
-    raw, weight = take(raw, rows), targets.weight[rows]
-    z = winsorise(loss.error(raw, y[rows]) * np.exp(-raw["psi"]))
-    scale, shape = np.sqrt(dot(weight, z * z) / weight.sum()), WarpedNormal()
-    if mode == "shape":
-        steepest = max(1.0, MAX_TAIL_SIGMA / np.quantile(scale * np.exp(raw["psi"]), 0.999))
-        steepest = np.inf if isinstance(family, Normal) else steepest
-        shape = fit_shape(z / scale, weight, independent, steepest)
-    psi = calibration.correction("psi").shifted(np.log(scale * shape.std()))
-    shape = WarpedNormal(shape.knots, shape.values / shape.std())
-    return Calibration(family, {**calibration.corrections, "psi": psi}, shape)
+@dataclass(frozen=True)
+class Request:
+    family: Family
+    # "auto", "shape" or "scale".
+    mode: str
+    support: Support
+    # A booster has monotone constraints, which a shape that varies by row would break.
+    monotone: bool = False
 
 
-def _with_best_df(loss: Loss, unseen: Unseen) -> Loss:
-    def with_df(log_excess: float) -> Loss:
-        return replace(loss, family=StudentT(2 + float(np.exp(log_excess))))
+class CalibrationFit:
+    """Fitted in two steps, so that the caller can train a rank booster where one may help."""
 
-    def total(log_excess: float) -> float:
-        tried, targets = with_df(log_excess), unseen.targets
-        raw = fit_corrections(tried, unseen).params(unseen.outputs, targets.offsets)
-        return dot(targets.weight, tried.value(raw, targets.y))
+    def __init__(self, request: Request, unseen: Unseen) -> None:
+        family, self._y = request.family, unseen.targets.y
+        self._loss, targets = make_loss(family, unseen.targets, ALONE, robust=True)
+        loss, first = self._loss, family.parameters[0]
+        unseen = replace(unseen, targets=targets)
+        error = self._error(unseen)
+        keep_level = rigid = knows_groups(unseen, first, error)
+        if loss.least_squares and (reversal := drift(unseen, error)) is not None:
+            second = None if unseen.second_output is None else unseen.second_output + reversal
+            outputs = {**unseen.outputs, first: unseen.outputs[first] + reversal}
+            unseen, keep_level = replace(unseen, outputs=outputs, second_output=second), True
+        level = Calibration(family) if keep_level else fit_level(loss, unseen)
+        self._shared, factor = fit_shared(loss, unseen, level, request.mode != "scale")
+        self._unseen = unseen
+        # The stand-ins differ from the served model by more than their number of rows.
+        self.folds_differ = keep_level
+        self._automatic = request.mode == "auto" and not isinstance(loss, CensoredLoss)
+        self._rigid = rigid or request.monotone or not self._automatic
+        self._rows, self._informative = None, loss.informative(first, targets.y)
+        if has_error_shape(family) and self._informative.any():
+            self._rows = self._row_fit(request.support, factor)
 
-    bounds = np.log(np.array(DF_RANGE) - 2)
-    return with_df(optimize.minimize_scalar(total, bounds=bounds, options={"xatol": 0.02}).x)
+    def _error(self, unseen: Unseen) -> Array:
+        """The first parameter's natural gradient, reversed: y - mu, under least squares."""
+        loss, first, y = self._loss, self._loss.parameters[0], unseen.targets.y
+        raw = Calibration(loss.family).params(unseen.outputs, unseen.targets.offsets)
+        gradient, hessian = loss.tree_targets(first, raw, y)
+        return -gradient / (1 if hessian is None else hessian) * loss.informative(first, y)
 
-
-def _warn_if_overdispersed(unseen: Unseen, mean: np.ndarray) -> None:
-    """A Poisson has no spread to adjust, so say when the one that its mean implies is too small."""
-    squared, weight = (unseen.targets.y - mean) ** 2, unseen.targets.weight
-    ratio = dot(weight, squared) / dot(weight, mean)
-    if ratio > max(OVERDISPERSED, 1 + 3 * np.sqrt(2 / unseen.independent_rows(squared))):
-        warnings.warn(
-            f"On unseen rows the variance is {ratio:.1f} times what a Poisson allows, so its "
-            'intervals are too narrow. Use distribution="negative_binomial".',
-            stacklevel=2,
+    def _row_fit(self, support: Support, factor: float) -> RowFit:
+        unseen, y = self._unseen.take(self._informative), self._y[self._informative]
+        if isinstance(self._loss, CensoredLoss):
+            unseen = replace(unseen, targets=replace(unseen.targets, y=unseen.targets.y[:, 0]))
+        # The zero-inflated family has a booster for zero.
+        kept = support.masses > (0 if "zero" in self._loss.parameters else -np.inf)
+        support = replace(support, masses=support.masses[kept], cells=support.cells[kept])
+        outcome = np.where(
+            np.isin(y, support.masses), np.searchsorted(support.masses, y), kept.sum()
         )
+        return RowFit(self._shared, unseen, outcome, support, factor)
+
+    @property
+    def _varies(self) -> bool:
+        return self._rows is not None and not self._rigid and self._rows.varies
+
+    @property
+    def wants_rank(self) -> bool:
+        # Ranks know nothing of an offset for psi, and cannot follow a trend.
+        suits = not self.folds_differ and "psi" not in self._unseen.targets.offsets
+        return suits and self._informative.sum() >= RANK_ROWS and self._varies
+
+    def finish(self, rank: Array | None = None) -> Calibration:
+        """`rank` is a booster's output for the normal score of y, on the same unseen rows."""
+        fitted = self._shared
+        if self._rows is not None and self._varies:
+            return self._rows.varying(None if rank is None else rank[self._informative])
+        if self._rows is not None:
+            fitted = self._rows.limited(keep_mean=self._rigid, ceiling=self._automatic)
+        if self.folds_differ or isinstance(self._loss, CensoredLoss):
+            return fitted
+        return self._with_right_total(fitted)
+
+    def _with_right_total(self, fitted: Calibration) -> Calibration:
+        """A likelihood aims at the mean only if its shape is right, so check the total itself."""
+        family = self._loss.family
+        on_logs = works_on_logs(family) or isinstance(self._loss, LogMeanLoss)
+        if not (on_logs or has_error_shape(family)):
+            return fitted
+        unseen = self._unseen.take(thin(np.arange(len(self._y)), TOTAL_ROWS))
+        y, weight = unseen.targets.y, unseen.targets.weight
+        dist = fitted.distribution(unseen.outputs, unseen.targets.offsets)
+        with np.errstate(over="ignore"):
+            mean, variance = dist.mean(), dist.var()
+        if not (
+            gap := total_gap(unseen, np.exp(y) if works_on_logs(family) else y, mean, variance)
+        ):
+            return fitted
+        shift = np.log1p(gap / dot(weight, mean)) if on_logs else gap / weight.sum()
+        return shifted(fitted, "mu", shift)
+
+
+def calibrate_on(
+    outputs_at: Callable[[Array], Raw], targets: Targets, groups: Array | None, request: Request
+) -> Calibration:
+    """Calibrate a finished model, whose outputs on rows that it has not seen come on demand."""
+    rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
+    outputs = dict(outputs_at(rows))
+    rank = outputs.pop("rank", None)
+    codes = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+    return CalibrationFit(request, Unseen(targets.take(rows), outputs, codes)).finish(rank)

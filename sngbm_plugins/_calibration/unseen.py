@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, Raw, dot
+from .._arrays import Array, Raw, Rows, dot, take
 from .._data.targets import Targets
 
 # More rows than this would slow calibration without changing it.
@@ -13,26 +13,42 @@ CALIBRATION_ROWS = 100_000
 
 @dataclass(frozen=True)
 class Unseen:
-    """Rows that the model did not learn from, with its outputs on them before any offset."""
+    """Rows with the outputs, before any offset, of models that did not learn from them.
+
+    Those are the served model itself, or stand-ins for it that learnt from fewer rows.
+    """
 
     targets: Targets
     outputs: Raw
-    # A label that the rows of a group share.
+    # Codes from 0 up. The rows of a group may share their errors.
     groups: Array | None = None
-    # The first parameter's output from another model that has not seen the row either, or NaN.
+    # Codes from 0 up for the user's own test parts, which may differ in time or place.
+    parts: Array | None = None
+    # The first parameter from a second stand-in that has not seen the row either, or NaN.
     second_output: Array | None = None
-    # The share of the variance between two such models that the served model is free of.
-    averaged_out: float = 0.0
+    # The first parameter from the served model, where that has learnt from these rows.
+    served_output: Array | None = None
+    # The share of the variance between stand-ins that the served model is free of.
+    variance_removed: float = 0.0
+
+    def take(self, rows: Rows) -> "Unseen":
+        optional = self.groups, self.parts, self.second_output, self.served_output
+        groups, parts, second, served = (v if v is None else v[rows] for v in optional)
+        targets, outputs = self.targets.take(rows), take(self.outputs, rows)
+        return Unseen(targets, outputs, groups, parts, second, served, self.variance_removed)
+
+    def standard_error(self, terms: Array) -> float:
+        """That of the sum of terms with mean 0, allowing for what a group's rows share."""
+        totals = terms if self.groups is None else np.bincount(self.groups, terms)
+        return float(np.sqrt(max(dot(totals, totals), dot(terms, terms))))
 
     def independent_rows(self, size: Array) -> float:
         """How many independent rows would tell as much about the errors' `size` (NaN: no row)."""
-        rows = np.isfinite(size)
-        weight = self.targets.weight[rows]
-        if not rows.any():
+        weight, size = self.targets.weight * np.isfinite(size), np.nan_to_num(size, posinf=0)
+        if not weight.any():
             return 0.0
         count = weight.sum() ** 2 / dot(weight, weight)
-        deviation = weight * (size[rows] - np.average(size[rows], weights=weight))
-        if self.groups is None or not deviation.any():
+        deviation = weight * (size - np.average(size, weights=weight))
+        if not (squares := dot(deviation, deviation)):
             return float(count)
-        by_group = np.bincount(np.unique(self.groups[rows], return_inverse=True)[1], deviation)
-        return float(count / max(dot(by_group, by_group) / dot(deviation, deviation), 1))
+        return float(count * squares / self.standard_error(deviation) ** 2)

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,15 @@ from xgboost import collective
 from xgboost.tracker import RabitTracker
 
 from .._arrays import Array
-from .._backends import bin_rows
 from .._collective import ALONE, Collective
 from .._data.schema import Schema
 from .._data.targets import Targets
 from .._model.file import to_bytes
 from .._model.model import Model
-from .._training.data import TrainingData
+from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
 from .._training.settings import Settings
-from .._training.splits import is_simple
+from .._training.user_splits import is_simple
 
 
 @dataclass(frozen=True)
@@ -111,18 +109,13 @@ def train_shard(
 ) -> Outcome | None:
     """Fit with the other workers. The first of them returns the model."""
     train, evals = train.padded(), [shard.padded() for shard in evals]
-    config, matrices = job.settings.config, [shard.X for shard in evals]
-    data = TrainingData(
-        job.schema,
-        train.targets,
-        train.groups,
-        {name: shard.targets for name, shard in zip(job.eval_names, evals, strict=True)},
-        partial(bin_rows, train.X, train.targets.weight, matrices, job.schema, workers),
-    )
+    config = job.settings.config
+    held = {n: DataSet(s.X, s.targets) for n, s in zip(job.eval_names, evals, strict=True)}
+    data = TrainingData(job.schema, DataSet(train.X, train.targets), train.groups, held)
     settings = replace(job.settings, config=replace(config, threads=threads), verbose=False)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        model, _ = fit_model(data, settings, workers)
+        model = fit_model(data, settings, workers)
     _check_agreement(model, train.X, workers)
     if workers.rank > 0:
         return None

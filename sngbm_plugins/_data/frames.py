@@ -90,13 +90,6 @@ def take_rows(X: Any, rows: Array) -> Any:
     return X.tocsr()[rows] if sparse.issparse(X) else np.asarray(X)[rows]
 
 
-def row_hashes(X: Any, y: Array, rows: Any) -> Array:
-    """A hash of each row's first 20 features and its target."""
-    features = X[rows][:, :20].toarray() if sparse.issparse(X) else X[:, :20][rows]
-    table = pd.DataFrame(np.c_[features.astype(np.float32), y[rows]])
-    return pd.util.hash_pandas_object(table, index=False).to_numpy()
-
-
 def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):

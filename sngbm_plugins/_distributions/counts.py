@@ -18,8 +18,8 @@ class CountPredictive(ScipyPredictive):
     """`logpdf` and `pdf` are the log probability and the probability, as are `logpmf` and `pmf`."""
 
     @abstractmethod
-    def size_biased_cdf(self, y: Array) -> Array:
-        """E[Y; Y <= y] / E[Y]."""
+    def size_biased(self) -> Any:
+        """The SciPy distribution of Y - 1, when each count's probability is multiplied by it."""
 
     @abstractmethod
     def log_power(self, versine: float) -> Array:
@@ -40,10 +40,17 @@ class CountPredictive(ScipyPredictive):
     def ppf(self, q: ArrayLike) -> Array:
         return np.maximum(super().ppf(q), 0)
 
+    def _isf(self, q: Array) -> Array:
+        return np.maximum(super()._isf(q), 0)
+
+    def _partial_mean(self, y: Array, upper: bool) -> Array:
+        biased = self.size_biased()
+        return self.mean() * (biased.sf(y - 1) if upper else biased.cdf(y - 1))
+
     def crps(self, y: ArrayLike) -> Array:
         """E|Y - y| - E|Y - Y'| / 2, the second from the characteristic function."""
         y = np.asarray(y, dtype=float)
-        distance = y * (2 * self.cdf(y) - 1) + self.mean() * (1 - 2 * self.size_biased_cdf(y))
+        distance = self._distance(y)
         gap = np.zeros(len(self))
         edges = np.r_[0, np.geomspace(1e-10, np.pi, 32)]
         for t, weight in zip(*gauss_legendre(edges, 6), strict=True):
@@ -56,8 +63,8 @@ class PoissonPredictive(CountPredictive):
     def frozen(self) -> Any:
         return stats.poisson(np.exp(self.params["mu"]))
 
-    def size_biased_cdf(self, y: Array) -> Array:
-        return self.cdf(y - 1)
+    def size_biased(self) -> Any:
+        return self.frozen()
 
     def log_power(self, versine: float) -> Array:
         return -2 * versine * np.exp(self.params["mu"])
@@ -72,9 +79,9 @@ class NegativeBinomialPredictive(CountPredictive):
         mean, size = mean_and_size(self.params)
         return stats.nbinom(size, size / (size + mean))
 
-    def size_biased_cdf(self, y: Array) -> Array:
+    def size_biased(self) -> Any:
         mean, size = mean_and_size(self.params)
-        return stats.nbinom.cdf(y - 1, size + 1, size / (size + mean))
+        return stats.nbinom(size + 1, size / (size + mean))
 
     def log_power(self, versine: float) -> Array:
         mean, size = mean_and_size(self.params)

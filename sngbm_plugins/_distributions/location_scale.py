@@ -1,6 +1,6 @@
 """A location plus a scale times an error, on the scale of y or of ln y."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,20 +11,39 @@ from .warped_normal import WarpedNormal
 
 
 class LocationScalePredictive(Predictive):
-    """mu + exp(psi) * Z, where Z follows `shape` and has mean 0 and variance 1."""
+    """mu + exp(psi) * Z, where Z follows `shape`: a frozen SciPy distribution or a WarpedNormal.
+
+    A shape that all rows share has mean 0 and variance 1.
+    """
 
     def __init__(self, params: Raw, shape: Any) -> None:
         super().__init__(params)
         self.shape = shape
 
+    def __getitem__(self, rows: Any) -> Self:
+        chosen = super().__getitem__(rows)
+        chosen.shape = self.shape.take(rows) if self._varies else self.shape
+        return chosen
+
+    @property
+    def _varies(self) -> bool:
+        return isinstance(self.shape, WarpedNormal) and self.shape.values.ndim == 2
+
+    @property
+    def _sigma(self) -> Array:
+        return np.exp(self.params["psi"])
+
     def _standardise(self, y: ArrayLike) -> Array:
-        return (np.asarray(y, dtype=float) - self.params["mu"]) / self.std()
+        return (np.asarray(y, dtype=float) - self.params["mu"]) / self._sigma
+
+    def _restore(self, z: Array) -> Array:
+        return self.params["mu"] + self._sigma * z
 
     def mean(self) -> Array:
-        return self.params["mu"].copy()
+        return self._restore(self.shape.mean()) if self._varies else self.params["mu"].copy()
 
     def std(self) -> Array:
-        return np.exp(self.params["psi"])
+        return self._sigma * self.shape.std() if self._varies else self._sigma
 
     def logpdf(self, y: ArrayLike) -> Array:
         return self.shape.logpdf(self._standardise(y)) - self.params["psi"]
@@ -36,28 +55,35 @@ class LocationScalePredictive(Predictive):
         return self.shape.sf(self._standardise(y))
 
     def ppf(self, q: ArrayLike) -> Array:
-        return self.params["mu"] + self.std() * self.shape.ppf(q)
+        return self._restore(self.shape.ppf(q))
+
+    def _isf(self, q: Array) -> Array:
+        return self._restore(self.shape.isf(q))
+
+    def _partial_mean(self, y: Array, upper: bool) -> Array:
+        if not isinstance(self.shape, WarpedNormal):
+            return super()._partial_mean(y, upper)
+        errors = self._sigma * self.shape.partial_mean(self._standardise(y), upper)
+        return self.params["mu"] * (self.sf(y) if upper else self.cdf(y)) + errors
+
+    def _half_gap(self) -> Array:
+        return self._sigma * self.shape.half_gap()
 
     def crps(self, y: ArrayLike) -> Array:
-        if isinstance(self.shape, WarpedNormal):
-            return self.std() * self.shape.crps(self._standardise(y))
-        return super().crps(y)
+        if not isinstance(self.shape, WarpedNormal):
+            return super().crps(y)
+        return self._distance(np.asarray(y, dtype=float)) - self._half_gap()
 
 
-class LogNormalPredictive(Predictive):
-    """exp(mu + exp(psi) * Z), where Z follows `shape`."""
-
-    def __init__(self, params: Raw, shape: WarpedNormal) -> None:
-        super().__init__(params)
-        self.shape = shape
-
-    @property
-    def _sigma(self) -> Array:
-        return np.exp(self.params["psi"])
+class LogNormalPredictive(LocationScalePredictive):
+    """exp(mu + exp(psi) * Z), where Z follows a WarpedNormal."""
 
     def _standardise(self, y: ArrayLike) -> Array:
         with np.errstate(divide="ignore"):
-            return (np.log(np.maximum(np.asarray(y, float), 0)) - self.params["mu"]) / self._sigma
+            return super()._standardise(np.log(np.maximum(np.asarray(y, float), 0)))
+
+    def _restore(self, z: Array) -> Array:
+        return np.exp(super()._restore(z))
 
     def mean(self) -> Array:
         return np.exp(self.params["mu"] + self.shape.log_mgf(self._sigma))
@@ -73,27 +99,11 @@ class LogNormalPredictive(Predictive):
 
     def logpdf(self, y: ArrayLike) -> Array:
         y = np.asarray(y, dtype=float)
-        jacobian = np.log(np.where(y > 0, y, 1.0)) + self.params["psi"]
-        return self.shape.logpdf(self._standardise(y)) - jacobian
+        return super().logpdf(y) - np.log(np.where(y > 0, y, 1.0))
 
-    def cdf(self, y: ArrayLike) -> Array:
-        return self.shape.cdf(self._standardise(y))
+    def _partial_mean(self, y: Array, upper: bool) -> Array:
+        tilted = self.shape.log_mgf(self._sigma, self._standardise(y), upper)
+        return np.exp(self.params["mu"] + tilted)
 
-    def sf(self, y: ArrayLike) -> Array:
-        return self.shape.sf(self._standardise(y))
-
-    def ppf(self, q: ArrayLike) -> Array:
-        return np.exp(self.params["mu"] + self._sigma * self.shape.ppf(q))
-
-    def distance(self, y: ArrayLike) -> Array:
-        """E|Y - y|."""
-        z = self._standardise(y)
-        mean_below = np.exp(self.params["mu"] + self.shape.log_mgf(self._sigma, below=z))
-        return np.asarray(y, float) * (2 * self.shape.cdf(z) - 1) + self.mean() - 2 * mean_below
-
-    def half_gap(self) -> Array:
-        """E|Y - Y'| / 2."""
+    def _half_gap(self) -> Array:
         return np.exp(self.params["mu"]) * self.shape.exp_half_gap(self._sigma)
-
-    def crps(self, y: ArrayLike) -> Array:
-        return self.distance(y) - self.half_gap()

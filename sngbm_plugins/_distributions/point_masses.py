@@ -1,58 +1,112 @@
 """Distributions in which some values have a probability of their own."""
 
+from typing import Any, Self
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 
-from .._arrays import Array, Raw
-from .location_scale import LogNormalPredictive
+from .._arrays import Array
+from .location_scale import LocationScalePredictive
 from .predictive import Predictive
-from .warped_normal import WarpedNormal
 
 
-class ZeroInflatedPredictive(Predictive):
-    """0 with probability expit(zero). At 0, `logpdf` is the log of that probability."""
+class PointMassPredictive(Predictive):
+    """A mixture of some rising `values` and a continuous `body`.
 
-    def __init__(self, params: Raw, shape: WarpedNormal) -> None:
-        super().__init__(params)
-        self.shape = shape
+    `log_chances` has a column for each value, and a last one for the body. No quantile leaves
+    `limits`, beyond which the body has no probability to speak of.
+    """
 
-    @property
-    def positive(self) -> LogNormalPredictive:
-        """The distribution given that y is not 0."""
-        return LogNormalPredictive(self.params, self.shape)
+    def __init__(
+        self,
+        body: LocationScalePredictive,
+        values: Array,
+        log_chances: Array,
+        limits: tuple[float, float] = (-np.inf, np.inf),
+    ) -> None:
+        super().__init__(body.params)
+        self.body, self.values, self.log_chances, self.limits = body, values, log_chances, limits
+        chances = np.exp(log_chances)
+        self._masses, self._rest = chances[:, :-1], chances[:, -1]
 
-    def _chances(self) -> tuple[Array, Array]:
-        return expit(self.params["zero"]), expit(-self.params["zero"])
+    def __getitem__(self, rows: Any) -> Self:
+        log_chances = np.atleast_2d(self.log_chances[rows])
+        return type(self)(self.body[rows], self.values, log_chances, self.limits)
+
+    def with_zero(self, log_odds: Array) -> "PointMassPredictive":
+        """Exactly 0 at these odds, and else this distribution, whose values are all positive."""
+        log_chances = np.c_[log_expit(log_odds), self.log_chances + log_expit(-log_odds)[:, None]]
+        return PointMassPredictive(
+            self.body, np.r_[0, self.values], log_chances, (0, self.limits[1])
+        )
+
+    def _over_masses(self, terms: Array) -> Array:
+        """The sum of the masses times `terms`, whose last axis runs over the values."""
+        return (self._masses * terms).sum(axis=-1)
 
     def mean(self) -> Array:
-        return self._chances()[1] * self.positive.mean()
+        return self._over_masses(self.values) + self._rest * self.body.mean()
 
     def std(self) -> Array:
-        zero, other = self._chances()
-        return self.positive.mean() * np.sqrt(other * (self.positive.relative_std() ** 2 + zero))
+        mean = self.mean()
+        of_body = self.body.var() + (self.body.mean() - mean) ** 2
+        return np.sqrt(self._over_masses((self.values - mean[:, None]) ** 2) + self._rest * of_body)
 
     def mass(self, y: ArrayLike) -> Array:
-        return self._chances()[0] * (np.asarray(y) == 0)
+        return self._over_masses(self._matches(y))
+
+    def _matches(self, y: ArrayLike) -> Array:
+        # At float32's precision, since a native matrix holds its labels so.
+        return np.isclose(_column(y), self.values, rtol=2.0**-23, atol=0)
+
+    def _reached(self, y: ArrayLike) -> Array:
+        return (self.values <= _column(y)) | self._matches(y)
 
     def logpdf(self, y: ArrayLike) -> Array:
-        odds = self.params["zero"]
-        above = log_expit(-odds) + self.positive.logpdf(y)
-        return np.where(np.asarray(y) == 0, log_expit(odds), above)
+        matches, y = self._matches(y), np.asarray(y, dtype=float)
+        at_mass = np.where(matches, self.log_chances[:, :-1], 0.0).sum(axis=-1)
+        density = self.log_chances[:, -1] + self.body.logpdf(y)
+        density = np.where((y < self.limits[0]) | (y > self.limits[1]), -np.inf, density)
+        return np.where(matches.any(axis=-1), at_mass, density)
 
     def cdf(self, y: ArrayLike) -> Array:
-        zero, other = self._chances()
-        return np.minimum(zero * (np.asarray(y) >= 0) + other * self.positive.cdf(y), 1)
+        return np.minimum(self._over_masses(self._reached(y)) + self._rest * self.body.cdf(y), 1)
 
     def sf(self, y: ArrayLike) -> Array:
-        return np.where(np.asarray(y) < 0, 1.0, self._chances()[1] * self.positive.sf(y))
+        return np.minimum(self._over_masses(~self._reached(y)) + self._rest * self.body.sf(y), 1)
 
     def ppf(self, q: ArrayLike) -> Array:
-        zero, other = self._chances()
-        level = np.where(np.asarray(q) <= zero, 0, 1 - (1 - np.asarray(q)) / other)
-        return self.positive.ppf(np.maximum(level, 0))
+        """The least y, over the stretches between the values, at which the cdf reaches q."""
+        q = np.asarray(q, dtype=float)
+        passed = np.zeros(np.broadcast_shapes(q.shape, (len(self),)))
+        low, high = np.full_like(passed, self.limits[0]), np.full_like(passed, self.limits[1])
+        below = np.zeros(len(self))
+        for value, mass in zip(self.values, self._masses.T, strict=True):
+            reached = q > below + self._rest * self.body.cdf(value)
+            below = below + mass
+            passed, low = np.where(reached, below, passed), np.where(reached, value, low)
+            high = np.where(reached, high, np.minimum(high, value))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            level = np.where(q == 1, 1.0, np.where(q <= passed, 0.0, (q - passed) / self._rest))
+        inside = np.clip(self.body.ppf(np.minimum(level, 1)), low, high)
+        return np.where((q < 0) | (q > 1), np.nan, inside)
+
+    def _partial_mean(self, y: Array, upper: bool) -> Array:
+        of_masses = self._over_masses(self.values * (self._reached(y) != upper))
+        return of_masses + self._rest * self.body._partial_mean(y, upper)
 
     def crps(self, y: ArrayLike) -> Array:
-        (zero, other), positive = self._chances(), self.positive
-        distance = zero * np.abs(y) + other * positive.distance(y)
-        return distance - zero * other * positive.mean() - other**2 * positive.half_gap()
+        half_gap = self._rest**2 * self.body._half_gap()
+        for value, mass in zip(self.values, self._masses.T, strict=True):
+            between_masses = self._over_masses(np.abs(self.values - value)) / 2
+            half_gap += mass * (between_masses + self._rest * self.body._distance(value))
+        return self._distance(np.asarray(y, dtype=float)) - half_gap
+
+
+def without_masses(body: LocationScalePredictive) -> PointMassPredictive:
+    return PointMassPredictive(body, np.empty(0), np.zeros((len(body), 1)))
+
+
+def _column(y: ArrayLike) -> Array:
+    return np.asarray(y, dtype=float)[..., None]

@@ -1,6 +1,7 @@
 """The error shape: a Normal bent by a monotone piecewise-linear map."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,96 +26,154 @@ def _log_mass(low: Array, high: Array) -> Array:
 
 
 class WarpedNormal:
-    """The distribution of Z = T(U), where U is standard Normal.
+    """The distribution of Z = T(U), where U is standard Normal and T is piecewise linear.
 
-    T joins the points (`knots`, `values`) by straight lines and carries the outer two on.
-    So quantiles, moments and E[exp(tZ)] have closed forms, and both tails end as a Normal's.
+    T joins the points (`knots`, `values`) by straight lines, and carries the outer two on. So
+    quantiles, moments and E[exp(tZ)] have closed forms, and both tails end as a Normal's do.
+    `ppf`, `cdf`, `sf`, `pdf`, `logpdf`, `rvs`, `mean`, `var` and `std` are as in SciPy.
+
+    Parameters
+    ----------
+    knots : array-like of shape (k,)
+        Rising values of U. The defaults give the standard Normal itself.
+    values : array-like of shape (k,) or (n, k)
+        T at the knots, also rising. With two dimensions, each of n rows has its own T.
     """
 
     def __init__(self, knots: ArrayLike = (-1.0, 1.0), values: ArrayLike = (-1.0, 1.0)) -> None:
         self.knots = np.asarray(knots, dtype=float)
         self.values = np.asarray(values, dtype=float)
-        self.slopes = np.diff(self.values) / np.diff(self.knots)
-        if not (len(self.slopes) and np.all(np.diff(self.knots) > 0) and np.all(self.slopes > 0)):
+        falls = (np.diff(self.knots) <= 0).any() or (np.diff(self.values) <= 0).any()
+        if len(self.knots) < 2 or falls:
             raise ValueError("An error shape needs at least two knots and values, both rising.")
-        self._intercepts = self.values[:-1] - self.slopes * self.knots[:-1]
-        self._edges = np.r_[-np.inf, self.knots[1:-1], np.inf]
 
     def __repr__(self) -> str:
-        return f"<WarpedNormal of {len(self.slopes)} piece(s)>"
+        return f"<WarpedNormal of {len(self.knots) - 1} piece(s)>"
 
-    def _warp(self, u: Array) -> Array:
-        piece = np.searchsorted(self.knots[1:-1], u)
-        return self._intercepts[piece] + self.slopes[piece] * u
+    def take(self, rows: Any) -> "WarpedNormal":
+        """The shapes of some rows."""
+        if self.values.ndim == 1:
+            return self
+        return WarpedNormal(self.knots, np.atleast_2d(self.values[rows]))
+
+    def _line(self, piece: Any) -> tuple[Array, Array]:
+        """The intercept and slope of T on a piece."""
+        rows = (np.arange(len(self.values)),) if self.values.ndim == 2 else ()
+        start, end = self.values[*rows, piece], self.values[*rows, piece + 1]
+        slope = (end - start) / (self.knots[piece + 1] - self.knots[piece])
+        return start - slope * self.knots[piece], slope
+
+    def _pieces(self) -> Iterator[tuple[float, float, Array, Array]]:
+        edges = np.r_[-np.inf, self.knots[1:-1], np.inf]
+        for piece in range(len(edges) - 1):
+            yield edges[piece], edges[piece + 1], *self._line(piece)
+
+    def warp(self, u: ArrayLike) -> Array:
+        """T(u)."""
+        intercept, slope = self._line(np.searchsorted(self.knots[1:-1], u))
+        return intercept + slope * u
+
+    def normal_score(self, z: ArrayLike) -> Array:
+        """The u for which T(u) = z."""
+        return self._unwarp(z)[0]
 
     def _unwarp(self, z: ArrayLike) -> tuple[Array, Array]:
-        piece = np.searchsorted(self.values[1:-1], z)
-        return (z - self._intercepts[piece]) / self.slopes[piece], piece
-
-    def _pieces(self) -> Iterator[tuple[float, float, float, float]]:
-        return zip(self._edges[:-1], self._edges[1:], self._intercepts, self.slopes, strict=True)
+        if self.values.ndim == 1:
+            piece = np.searchsorted(self.values[1:-1], z)
+        else:
+            piece = np.count_nonzero(self.values[:, 1:-1] < np.asarray(z)[..., None], axis=-1)
+        intercept, slope = self._line(piece)
+        return (z - intercept) / slope, slope
 
     def _quadrature(self) -> tuple[Array, Array, Array]:
+        """Nodes in U, their weights, and the matrix that takes `values` to T at the nodes."""
         u, weight = gauss_legendre(np.union1d(self.knots, np.arange(-9.0, 21)), 6)
-        return u, self._warp(u), weight * normal_pdf(u)
+        piece = np.searchsorted(self.knots[1:-1], u)
+        along = (u - self.knots[piece]) / np.diff(self.knots)[piece]
+        unit = np.eye(len(self.knots))
+        return u, weight * normal_pdf(u), unit[:, piece] * (1 - along) + unit[:, piece + 1] * along
 
     def ppf(self, q: ArrayLike) -> Array:
-        return self._warp(ndtri(q))
+        """The quantile at level q."""
+        return self.warp(ndtri(q))
+
+    def isf(self, q: ArrayLike) -> Array:
+        """The quantile at level 1 - q."""
+        return self.warp(-ndtri(q))
 
     def cdf(self, z: ArrayLike) -> Array:
-        return ndtr(self._unwarp(z)[0])
+        """P(Z <= z)."""
+        return ndtr(self.normal_score(z))
 
     def sf(self, z: ArrayLike) -> Array:
-        return ndtr(-self._unwarp(z)[0])
+        """P(Z > z)."""
+        return ndtr(-self.normal_score(z))
 
     def logpdf(self, z: ArrayLike) -> Array:
-        u, piece = self._unwarp(z)
-        return -0.5 * u * u - LOG_SQRT_2PI - np.log(self.slopes)[piece]
+        """The log of the density."""
+        u, slope = self._unwarp(z)
+        return -0.5 * u * u - LOG_SQRT_2PI - np.log(slope)
 
     def pdf(self, z: ArrayLike) -> Array:
+        """The density."""
         return np.exp(self.logpdf(z))
 
     def rvs(self, size: int | tuple[int, ...] = 1, random_state: int | None = None) -> Array:
-        return self._warp(np.random.default_rng(random_state).standard_normal(size))
+        """Random draws."""
+        return self.warp(np.random.default_rng(random_state).standard_normal(size))
 
-    def mean(self) -> float:
-        _, z, weight = self._quadrature()
-        return float(weight @ z)
+    def mean(self) -> Any:
+        """E Z."""
+        _, weight, to_nodes = self._quadrature()
+        # Row by row, so that a row's result does not depend on its batch, as it would in BLAS.
+        return np.einsum("...k,k->...", self.values, to_nodes @ weight)
 
-    def var(self) -> float:
-        _, z, weight = self._quadrature()
-        return float(weight @ (z - weight @ z) ** 2)
+    def var(self) -> Any:
+        """The variance."""
+        _, weight, to_nodes = self._quadrature()
+        centred, products = self.values - self.mean()[..., None], to_nodes * weight @ to_nodes.T
+        neighbours = centred[..., 1:] * centred[..., :-1] * np.diag(products, 1)
+        return (centred**2 * np.diag(products)).sum(axis=-1) + 2 * neighbours.sum(axis=-1)
 
-    def std(self) -> float:
-        return float(np.sqrt(self.var()))
+    def std(self) -> Any:
+        """The standard deviation."""
+        return np.sqrt(self.var())
 
-    def crps(self, z: ArrayLike) -> Array:
-        """E|Z - z| - E|Z - Z'| / 2."""
-        u, _ = self._unwarp(z)
-        mean_below = np.zeros_like(u)
+    def half_gap(self) -> Any:
+        """E|Z - Z'| / 2, for two independent draws."""
+        u, weight, to_nodes = self._quadrature()
+        return self.values @ (to_nodes @ (weight * (2 * ndtr(u) - 1)))
+
+    def _parts(self, z: ArrayLike | None, upper: bool) -> Iterator[tuple[Any, Any, Array, Array]]:
+        """The pieces, cut to the side of z."""
+        u = None if z is None else self.normal_score(z)
         for low, high, intercept, slope in self._pieces():
-            end = np.clip(u, low, high)
-            mean_below += intercept * (ndtr(end) - ndtr(low))
-            mean_below += slope * (normal_pdf(np.asarray(low)) - normal_pdf(end))
-        nodes, values, weight = self._quadrature()
-        half_gap = weight @ (values * (2 * ndtr(nodes) - 1))
-        return z * (2 * ndtr(u) - 1) + self.mean() - 2 * mean_below - half_gap
+            cut = (low if upper else high) if u is None else np.clip(u, low, high)
+            yield cut if upper else low, high if upper else cut, intercept, slope
 
-    def log_mgf(self, t: Array, below: ArrayLike | None = None) -> Array:
-        """log E[exp(tZ)], counting only Z <= `below` if that is given."""
-        if below is None and len(self.slopes) == 1:
-            return t * self._intercepts[0] + (t * self.slopes[0]) ** 2 / 2
-        top = np.inf if below is None else self._unwarp(below)[0]
-        total = np.full(np.broadcast_shapes(np.shape(t), np.shape(top)), -np.inf)
-        for low, high, intercept, slope in self._pieces():
+    def partial_mean(self, z: ArrayLike, upper: bool) -> Array:
+        """E[Z; Z > z] if `upper`, and else E[Z; Z <= z]."""
+        total: Any = 0.0
+        for low, high, intercept, slope in self._parts(z, upper):
+            mass = ndtr(-low) - ndtr(-high) if upper else ndtr(high) - ndtr(low)
+            total = total + intercept * mass + slope * (normal_pdf(low) - normal_pdf(high))
+        return total
+
+    def log_mgf(self, t: Array, z: ArrayLike | None = None, upper: bool = False) -> Array:
+        """log E[exp(tZ)]. With z, only Z > z counts if `upper`, and else only Z <= z."""
+        if z is None and len(self.knots) == 2:
+            intercept, slope = self._line(0)
+            return t * intercept + (t * slope) ** 2 / 2
+        total: Any = -np.inf
+        for low, high, intercept, slope in self._parts(z, upper):
             tilt = t * slope
-            mass = _log_mass(low - tilt, np.minimum(high, top) - tilt)
+            mass = _log_mass(low - tilt, high - tilt)
             total = np.logaddexp(total, t * intercept + tilt**2 / 2 + mass)
         return total
 
     def exp_half_gap(self, t: Array) -> Array:
-        """E|exp(tZ) - exp(tZ')| / 2."""
+        """E|exp(tZ) - exp(tZ')| / 2, for two independent draws."""
         total = np.zeros_like(t)
-        for u, z, weight in zip(*self._quadrature(), strict=True):
-            total += weight * (2 * ndtr(u) - 1) * np.expm1(np.minimum(t * z, 700))
+        for u, weight in zip(*self._quadrature()[:2], strict=True):
+            total += weight * (2 * ndtr(u) - 1) * np.expm1(np.minimum(t * self.warp(u), 700))
         return total

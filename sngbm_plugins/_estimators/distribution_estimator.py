@@ -1,6 +1,6 @@
 """A distribution from any regressor, by learning its errors on rows that it has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays import Array
 from .._calibration.calibration import Calibration
-from .._calibration.fit import calibrate
-from .._calibration.unseen import Unseen
+from .._calibration.fit import Request, calibrate_on
+from .._calibration.support import learn_support
 from .._collective import ALONE
 from .._data.frames import row_count, take_rows
 from .._data.targets import Targets, check_targets, read_targets
@@ -20,7 +20,8 @@ from .._losses import make_loss
 from .._losses.location_scale import MIN_SIGMA
 from .._losses.outliers import winsorise
 from .._training.settings import as_seed, check_calibration
-from .._training.splits import Layout, Split, is_off, is_simple, place_rows, plan, read_pairs
+from .._training.splits import Layout, Split, place_rows, plan
+from .._training.user_splits import is_off, read_cv
 from ..families import Family, LogNormal, as_family
 from ..families._location_scale import LocationScale
 from .fit_arguments import read_groups
@@ -67,7 +68,8 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         *,
         distribution: str | Family = "normal",
         cv: Any = "auto",
-        calibration: str | None = "shape",
+        calibration: str | None = "auto",
+        bounds: Any = "auto",
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
@@ -75,6 +77,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         self.distribution = distribution
         self.cv = cv
         self.calibration = calibration
+        self.bounds = bounds
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
@@ -85,9 +88,10 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
             )
         if is_off(self.cv):
             raise ValueError("cv='off' leaves no unseen errors to learn from.")
-        check_calibration(self.calibration)
+        check_calibration(self.calibration, self.bounds, family)
         given = _read(family, X, y, sample_weight)
         loss, targets = make_loss(family, given, ALONE, robust=True)
+        groups = read_groups(groups, len(targets))
         layout = self._layout(X, targets, groups)
         weight = None if sample_weight is None else targets.weight
         estimator = _fit(self.estimator, X, targets.y, weight, targets.weight > 0)
@@ -95,16 +99,24 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         spread, psi = self._fit_spread(X, targets, weight, mu, layout, loss.unit)
         calibration = Calibration(family)
         if self.calibration is not None:
-            calibration = _calibrated(family, given, mu, psi, self.calibration)
+            calibration = self._calibrated(family, given, groups, mu, psi)
         validate_data(self, X, skip_check_array=True)
         self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
         return self
 
     def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
-        groups, used = read_groups(groups, len(targets)), targets.weight > 0
-        cv = self.cv if is_simple(self.cv) else read_pairs(self.cv, X, targets.y, groups)
-        place = place_rows(len(targets), groups, as_seed(self.random_state), ALONE)
-        return plan(cv, place, used, int(used.sum()), ALONE)
+        cv, used = read_cv(self.cv, X, targets.y, groups), targets.weight > 0
+        place = place_rows(len(targets), groups, None, as_seed(self.random_state), ALONE)
+        return plan(cv, place, used, int(used.sum()), ALONE, average=True)
+
+    def _calibrated(
+        self, family: Family, targets: Targets, groups: Array | None, mu: Array, psi: Array
+    ) -> Calibration:
+        """On the rows where psi is known."""
+        mode = self.calibration or "auto"
+        request = Request(family, mode, learn_support(targets, self.bounds, mode, ALONE))
+        known = replace(targets, weight=targets.weight * np.isfinite(psi))
+        return calibrate_on(lambda rows: {"mu": mu[rows], "psi": psi[rows]}, known, groups, request)
 
     def _fit_spread(
         self, X: Any, targets: Targets, weight: Array | None, mu: Array, layout: Layout, unit: float
@@ -125,13 +137,15 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         spread = _Spread(_fit(self.error_estimator, X, squared, weight, unseen), floor, level)
         return spread, np.where(np.isnan(predicted), np.nan, level + spread.relative(predicted))
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Refit the calibration on newer rows, which the model must not have been trained on."""
         check_is_fitted(self)
         family = self.calibration_.family
         targets = _read(family, X, y, sample_weight)
         mu, psi = _predict(self.estimator_, X), self.spread_.psi(X, len(targets))
-        self.calibration_ = _calibrated(family, targets, mu, psi, self.calibration or "shape")
+        self.calibration_ = self._calibrated(
+            family, targets, read_groups(groups, len(targets)), mu, psi
+        )
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
@@ -141,7 +155,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
             raise ValueError("DistributionEstimator takes no base_margin.")
         mu = _predict(self.estimator_, X)
         outputs = {"mu": mu, "psi": self.spread_.psi(X, len(mu))}
-        return self.calibration_.distribution(self.calibration_.params(outputs, {}))
+        return self.calibration_.distribution(outputs, {})
 
     @property
     def error_estimator_(self) -> Any:
@@ -193,8 +207,3 @@ def _cross_predict(
         fitted = _fit(estimator, X, y, weight, train)
         predicted[split.test] = _predict(fitted, take_rows(X, np.flatnonzero(split.test)))
     return predicted
-
-
-def _calibrated(family: Family, targets: Targets, mu: Array, psi: Array, mode: str) -> Calibration:
-    rows = np.isfinite(psi) & (targets.weight > 0)
-    return calibrate(family, Unseen(targets.take(rows), {"mu": mu[rows], "psi": psi[rows]}), mode)

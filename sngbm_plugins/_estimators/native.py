@@ -11,14 +11,12 @@ import xgboost as xgb
 from .._backends import BACKENDS
 from .._backends.config import Config, Stopping, as_list
 from .._backends.lightgbm.config import with_callbacks
-from .._backends.padding import Padded
 from .._backends.scores import Forecast, Score
-from .._collective import ALONE
 from .._data.targets import read_targets
-from .._training.data import TrainingData
+from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
 from .._training.settings import read_settings
-from .._training.splits import is_simple, read_pairs
+from .._training.user_splits import read_cv
 from ..families import Family
 from .fit_arguments import eval_names, read_groups
 from .regressor import SNGBMRegressor, from_model
@@ -53,7 +51,9 @@ def train(
     distribution: str | Family = "normal",
     booster_params: Mapping[str, Mapping[str, Any]] | None = None,
     cv: Any = "auto",
-    calibration: str | None = "shape",
+    calibration: str | None = "auto",
+    bounds: Any = "auto",
+    average: str | bool = "auto",
     groups: Any = None,
     random_state: Any = None,
     verbose: str | bool = "auto",
@@ -87,6 +87,8 @@ def train(
         "booster_params": booster_params,
         "cv": cv,
         "calibration": calibration,
+        "bounds": bounds,
+        "average": average,
         "random_state": random_state,
         "verbose": verbose,
     }
@@ -97,18 +99,12 @@ def train(
             for y, weight, margin in opened.labels
         ]
         groups = read_groups(groups, len(targets))
-        if not is_simple(cv):
-            cv = read_pairs(cv, np.zeros((len(targets), 1)), targets.y, groups)
+        cv = read_cv(cv, np.zeros((len(targets), 1)), targets.y, groups)
         functions = as_list(custom_metric) + as_list(feval)
         metrics = config.metrics + tuple(_MatrixMetric(f, opened.matrices[1:]) for f in functions)
-        data = TrainingData(
-            opened.schema,
-            targets,
-            groups,
-            dict(zip(names, held, strict=True)),
-            lambda _: Padded(opened.binned, len(targets), ALONE),
-        )
-        model, _ = fit_model(
+        eval_sets = {name: DataSet(None, t) for name, t in zip(names, held, strict=True)}
+        data = TrainingData(opened.schema, DataSet(None, targets), groups, eval_sets, opened.binned)
+        model = fit_model(
             data, replace(settings, cv=cv, config=replace(settings.config, metrics=metrics))
         )
     if evals_result is not None:

@@ -14,16 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, Raw
 from .._backends import backend_of
 from .._backends.xgboost.matrices import unpack
-from .._calibration.fit import calibrate
-from .._calibration.unseen import CALIBRATION_ROWS, Unseen
+from .._calibration.fit import Request, calibrate_on
+from .._calibration.support import learn_support
 from .._collective import ALONE
+from .._data.fingerprint import seen_rows_message
 from .._data.frames import encode
 from .._data.targets import check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
 from .._model.file import read_model, write_model
 from .._model.model import Model
-from .._training.settings import AUTOMATIC, Settings, check_calibration, read_settings
+from .._training.resume import Earlier
+from .._training.settings import AUTOMATIC, Settings, read_settings
 from ..families import Family
+from .fit_arguments import one_name_each, read_groups
 from .local_fit import fit_local
 from .mixin import DistributionMixin
 
@@ -60,7 +63,9 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         distribution: str | Family = "normal",
         booster_params: Mapping[str, Mapping[str, Any]] | None = None,
         cv: Any = "auto",
-        calibration: str | None = "shape",
+        calibration: str | None = "auto",
+        bounds: Any = "auto",
+        average: str | bool = "auto",
         random_state: Any = None,
         verbose: str | bool = "auto",
     ) -> None:
@@ -69,6 +74,8 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         self.booster_params = booster_params
         self.cv = cv
         self.calibration = calibration
+        self.bounds = bounds
+        self.average = average
         self.random_state = random_state
         self.verbose = verbose
 
@@ -98,6 +105,9 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             "base_margin": base_margin,
             "censoring": censoring,
         }
+        fit_args = one_name_each(fit_args)
+        if "xgb_model" in fit_args:
+            fit_args["xgb_model"] = _as_earlier(fit_args["xgb_model"], settings)
         # The one assignment, so a fit that fails leaves an earlier model whole.
         self.model_ = fit_local(X, y, settings, fit_args)
         return self
@@ -110,7 +120,16 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return read_settings(config, **self._arguments())
 
     def _arguments(self) -> dict[str, Any]:
-        names = "distribution", "booster_params", "cv", "calibration", "random_state", "verbose"
+        names = (
+            "distribution",
+            "booster_params",
+            "cv",
+            "calibration",
+            "bounds",
+            "average",
+            "random_state",
+            "verbose",
+        )
         return {name: getattr(self, name) for name in names}
 
     def calibrate(
@@ -119,21 +138,31 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         base_margin: Any = None,
         censoring: Any = None,
     ) -> Self:
         """Refit the calibration on newer rows, which the model must not have been trained on."""
-        check_calibration(self.calibration)
+        settings = self._settings({})
         model, matrix = self._model, self._encode(X)
         targets = read_targets(
             y, model.family, matrix.shape[0], sample_weight, base_margin, censoring
         )
         check_targets(targets, model.family)
         model.check_offsets(targets.offsets)
-        rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
-        unseen = Unseen(targets.take(rows), model.outputs(matrix[rows]))
-        calibration = calibrate(model.family, unseen, self.calibration or "shape")
-        self.model_ = replace(model, calibration=calibration)
+        counted = targets.weight > 0
+        if seen := max((f.seen(matrix, targets.y, counted) for f in model.fingerprints), default=0):
+            raise ValueError(seen_rows_message(seen, int(counted.sum())))
+        mode = self.calibration or "auto"
+        support = learn_support(targets, self.bounds, mode, ALONE)
+        calibration = calibrate_on(
+            lambda rows: model.outputs(matrix[rows]),
+            targets,
+            read_groups(groups, len(targets)),
+            Request(model.family, mode, support, settings.monotone),
+        )
+        parameters = {name: model.parameters[name] for name in calibration.boosters}
+        self.model_ = replace(model, calibration=calibration, parameters=parameters)
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
@@ -224,6 +253,21 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = True
         return tags
+
+
+def _as_earlier(earlier: Any, settings: Settings) -> Earlier:
+    earlier = load_model(earlier) if isinstance(earlier, str | os.PathLike) else earlier
+    if not isinstance(earlier, SNGBMRegressor):
+        raise TypeError(
+            "xgb_model and init_model take a fitted SNGBMRegressor or its file. A plain booster "
+            "has seen its rows, so errors on them would make the intervals too narrow; on new "
+            "rows, pass its predictions as base_margin."
+        )
+    model = earlier._model
+    was, now = (model.backend, model.family.name), (settings.config.backend, settings.family.name)
+    if was != now:
+        raise ValueError(f"A model of {was} cannot be continued as {now}.")
+    return Earlier(model, earlier._settings({}).config)
 
 
 def from_model(model: Model, arguments: Mapping[str, Any]) -> SNGBMRegressor:

@@ -1,7 +1,9 @@
 """A model as plain data for `model.json`, and back."""
 
+import dataclasses
 import json
 import math
+import typing
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -12,11 +14,12 @@ from .._arrays import Affine
 from .._backends import BACKENDS, ESTIMATORS, backend_of
 from .._backends.config import parameters_of, thread_count
 from .._calibration.calibration import Calibration
+from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Column, Schema
 from ..families import Family, WarpedNormal
 from ..families._base import FAMILIES
 from . import format1
-from .model import Model, Parameter, Provenance
+from .model import Model, Parameter
 
 
 class ModelFileError(ValueError):
@@ -29,8 +32,7 @@ def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
         "backend": model.backend,
         "schema": asdict(model.schema),
         "parameters": {
-            name: {"scaling": parameter.scaling, "owners": parameter.owners}
-            for name, parameter in model.parameters.items()
+            name: {"scaling": parameter.scaling} for name, parameter in model.parameters.items()
         },
         "calibration": asdict(calibration) | {"family": describe_family(calibration.family)},
         "offset_names": model.offset_names,
@@ -38,7 +40,7 @@ def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
         "threads": model.threads,
         "history": model.history,
         "best_score": model.best_score,
-        "provenance": model.provenance and asdict(model.provenance),
+        "fingerprints": [asdict(fingerprint) for fingerprint in model.fingerprints],
         "arguments": _describe_arguments(arguments),
     }
     return json.dumps(_as_json(description), allow_nan=False).encode()
@@ -54,7 +56,7 @@ def build(
     for name, entry in saved["parameters"].items():
         forest = forest_class.from_bytes(members[f"{name}.{forest_class.file_suffix}"])
         forest.use_threads(thread_count(saved["threads"]))
-        parameters[name] = Parameter(forest, Affine(*entry["scaling"]), tuple(entry["owners"]))
+        parameters[name] = Parameter(forest, Affine(*entry["scaling"]))
     columns = tuple(Column(**_with_tuples(column)) for column in saved["schema"]["columns"])
     model = Model(
         backend=saved["backend"],
@@ -66,7 +68,10 @@ def build(
         threads=saved["threads"],
         history=saved["history"],
         best_score=saved["best_score"],
-        provenance=saved["provenance"] and Provenance(**_with_tuples(saved["provenance"])),
+        fingerprints=tuple(
+            (Format1Fingerprint if "hashes" in f else Fingerprint)(**f)
+            for f in saved["fingerprints"]
+        ),
     )
     arguments = saved["arguments"]
     if (estimator := arguments.get("estimator")) is not None:
@@ -78,8 +83,26 @@ def build(
 
 def _build_calibration(saved: dict[str, Any], source: str) -> Calibration:
     corrections = {name: Affine(*pair) for name, pair in saved["corrections"].items()}
-    shape = saved["shape"] and WarpedNormal(**saved["shape"])
-    return Calibration(build_family(saved["family"], source), corrections, shape)
+    shape, family = (
+        saved["shape"] and WarpedNormal(**saved["shape"]),
+        build_family(saved["family"], source),
+    )
+    return _restore(
+        Calibration, saved | {"family": family, "corrections": corrections, "shape": shape}
+    )
+
+
+def _restore(kind: Any, saved: Any) -> Any:
+    """Undo `asdict`, following the type annotations."""
+    if not isinstance(saved, dict):
+        return _with_tuples(saved) if type(saved) is list else saved
+    if typing.get_origin(kind) is dict:
+        return {key: _restore(typing.get_args(kind)[1], item) for key, item in saved.items()}
+    classes = [c for c in (kind, *typing.get_args(kind)) if dataclasses.is_dataclass(c)]
+    if not classes:
+        return saved
+    hints: Any = typing.get_type_hints(classes[0])
+    return typing.cast(Any, classes[0])(**{k: _restore(hints[k], v) for k, v in saved.items()})
 
 
 def _as_json(value: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 # Format 1 keeps these among a family's fields. They belong to the shape and the training loss.
 NOT_OF_THE_FAMILY = ("unit", "robust", "knots", "values")
 
@@ -20,8 +22,15 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
             # Such a booster was grown in its parameter's units, so its slope is all calibration.
             corrections[name] = [intercept * (1 - slope), slope]
     shape = {key: fields[key] for key in ("knots", "values")} if "knots" in fields else None
+    samples = (saved.pop("provenance") or {"samples": []})["samples"]
+    saved["fingerprints"] = [
+        {"rows": rows, "hashes": np.array(hashes, np.uint64).view(np.int64)}
+        for rows, hashes in samples
+    ]
     family = upgrade_family(saved.pop("family"))
     saved["calibration"] = {"family": family, "corrections": corrections, "shape": shape}
     if isinstance(distribution := saved["arguments"].get("distribution"), dict):
         saved["arguments"]["distribution"] = upgrade_family(distribution)
+    # Its folds were averaged, and a refit of the loaded estimator is to do the same.
+    saved["arguments"]["average"] = True
     return saved

@@ -9,12 +9,10 @@ import numpy as np
 from .._arrays import Affine, Array, Raw
 from .._backends.protocol import Forest
 from .._calibration.calibration import Calibration
+from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Schema
 from .._distributions.predictive import Predictive
 from ..families import Family
-
-# The owner of a tree that every fold inherited from an earlier fit.
-SHARED = -1
 
 
 @dataclass(frozen=True)
@@ -23,20 +21,9 @@ class Parameter:
 
     forest: Forest
     scaling: Affine
-    # The fold that grew each tree, so that continued training can keep folds blind to their rows.
-    owners: tuple[int, ...] = ()
 
     def trees(self, X: Any) -> Array:
         return self.forest.predict(X).astype(float)
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """Enough to tell whether later rows are the training rows, new rows or a mix."""
-
-    digest: str
-    # For each data set that the model has learnt from: its size, and hashes of some rows.
-    samples: tuple[tuple[int, tuple[int, ...]], ...]
 
 
 @dataclass(frozen=True)
@@ -51,7 +38,8 @@ class Model:
     threads: int | None = None
     history: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     best_score: float | None = None
-    provenance: Provenance | None = None
+    # One for each data set that it has learnt from.
+    fingerprints: tuple[Fingerprint | Format1Fingerprint, ...] = ()
 
     @property
     def family(self) -> Family:
@@ -79,7 +67,7 @@ class Model:
 
     def distribution(self, X: Any, offsets: Raw) -> Predictive:
         self.check_offsets(offsets)
-        return self.calibration.distribution(self.calibration.params(self.outputs(X), offsets))
+        return self.calibration.distribution(self.outputs(X), offsets)
 
     def contributions(self, name: str, X: Any, offsets: Raw) -> Array:
         """SHAP values, with the intercept and any offset in the last column."""

@@ -42,6 +42,10 @@ class Booster(ABC):
     def grow(self, name: str, loss: Loss, params_at: Callable[["Booster"], Raw]) -> None:
         """Grow one tree on the natural gradient."""
 
+    @abstractmethod
+    def fitted(self, y: Array, intercept: float) -> Array:
+        """Its parameter on its training rows, whose targets are y."""
+
     def advance(self, step: float) -> None:
         """Add `step` times the last tree."""
         if self.rows.scored is not None:
@@ -65,6 +69,9 @@ class LikelihoodBooster(Booster):
             hessian = (curvature if hessian is None else curvature * hessian).astype(np.float32)
         self.outputs = self.grower.grow(gradient, hessian)
 
+    def fitted(self, y: Array, intercept: float) -> Array:
+        return self.train_sum + intercept
+
     def advance(self, step: float) -> None:
         super().advance(step)
         self.train_sum += np.multiply(self.outputs[0], step * self.unit, dtype=float)
@@ -82,6 +89,9 @@ class ResidualBooster(Booster):
         self.outputs = []
         gradient = self.residual if self.weight is None else self.residual * self.weight
         self.outputs = self.grower.grow(gradient, self.weight)
+
+    def fitted(self, y: Array, intercept: float) -> Array:
+        return y + self.unit * self.residual.astype(float)
 
     def advance(self, step: float) -> None:
         super().advance(step)

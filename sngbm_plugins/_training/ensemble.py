@@ -28,6 +28,8 @@ class Ensemble:
     learning_rate: float
     # From 0 to 1: how much a row tells about the parameter. Little, for a rare event.
     information: float
+    # It may grow a tree in one of this many rounds.
+    pace: int = 1
     steps: list[float] = field(default_factory=list)
     _test_sum: Array | None = None
 
@@ -52,6 +54,14 @@ class Ensemble:
                 values[scored[~is_test]] = booster.scored_sum[~is_test]
         return values[rows] + self.intercept
 
+    def whole_output(self, rows: Array, y: Array) -> Array | None:
+        """`output` from the booster on all rows, if there is one."""
+        if not self.boosters or (whole := self.boosters[-1]).rows.scored is not None:
+            return None
+        values, train = np.zeros(len(self.offset)), whole.rows.train
+        values[train] = whole.fitted(y[train], self.intercept) - self.offset[train]
+        return values[rows]
+
     def direction(self, output: Array) -> Array:
         """A tree's output at learning rate 1, in the parameter's units."""
         return output.astype(float) * (self.unit / self.learning_rate)
@@ -68,14 +78,18 @@ class Ensemble:
         self._test_sum = None
         for booster in self.boosters:
             booster.advance(step)
+            if not booster.share:
+                continue
             on_evals = booster.outputs[len(booster.outputs) - len(self.eval_sums) :]
             for total, output in zip(self.eval_sums, on_evals, strict=True):
                 total += output.astype(float) * (step * self.unit * booster.share)
 
-    def parts(self, grown: int) -> list[tuple[Any, Array]]:
-        """Each native booster with its trees' factors in the model, after `grown` steps."""
+    def parts(self, grown: int, shares: Array | None = None) -> list[tuple[Any, Array]]:
+        """Each served booster with its trees' factors in the model, after `grown` steps."""
         steps = np.r_[self.steps[:grown], np.zeros(len(self.steps) - grown)]
-        return [(b.grower.booster, b.share * steps[b.grower.tree_rounds]) for b in self.boosters]
+        listed = [booster.share for booster in self.boosters] if shares is None else shares
+        pairs = [(b.grower, share) for b, share in zip(self.boosters, listed, strict=True) if share]
+        return [(grower.booster, share * steps[grower.tree_rounds]) for grower, share in pairs]
 
     def _on_test_rows(self, scored_values: Callable[[Booster], Array]) -> Array:
         values = np.zeros(len(self.offset))

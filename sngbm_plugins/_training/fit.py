@@ -1,98 +1,71 @@
 """One fit from end to end, the same on one machine and on every worker of a cluster."""
 
-import warnings
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._arrays import Affine, Array, Raw
+import numpy as np
+
+from .._arrays import Affine, Array
 from .._backends import BACKENDS
 from .._backends.config import Config, thread_count
 from .._calibration.calibration import Calibration
-from .._calibration.fit import calibrate
-from .._calibration.unseen import CALIBRATION_ROWS, Unseen
+from .._calibration.fit import CalibrationFit, Request
+from .._calibration.support import learn_support
 from .._collective import ALONE, Collective
-from .._data.targets import Targets
+from .._data.fingerprint import Fingerprint
+from .._data.repeats import copy_keys
 from .._losses import make_loss
-from .._model.model import SHARED, Model, Parameter
+from .._model.model import Model, Parameter
+from .calibration_rows import CalibrationRows, eval_rows, out_of_fold_rows
 from .data import TrainingData
 from .ensemble import Ensemble
 from .lanes import Lanes, lane_count
 from .loop import Lockstep, PublishedLoop
 from .monitor import Monitor
 from .out_of_fold_loop import OutOfFoldLoop
+from .rank import grow_rank
 from .resume import Earlier
 from .settings import Settings, sized_config
-from .setup import Setup
-from .splits import Layout, is_off, place_rows, plan
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """What it takes to end the fit at some round."""
-
-    rounds: int
-    steps_taken: dict[str, int]
-    intercepts: dict[str, float]
-    # On the calibration rows.
-    outputs: Raw
-    second_output: Array | None
-
-
-@dataclass(frozen=True)
-class CalibrationRows:
-    """A bounded sample of unseen rows: among the training rows, or in the eval set at `source`."""
-
-    source: int | None
-    rows: Array
-    targets: Targets
-    groups: Array | None = None
-
-    def checkpoint(self, loop: Lockstep) -> Checkpoint:
-        ensembles, rows, second = loop.ensembles, self.rows, None
-        if self.source is not None:
-            outputs = {e.name: e.eval_sums[self.source][rows] + e.intercept for e in ensembles}
-        else:
-            outputs = {e.name: e.output(rows) for e in ensembles}
-            second = ensembles[0].second_output(rows)
-        steps = {e.name: len(e.steps) for e in ensembles}
-        return Checkpoint(
-            loop.round, steps, {e.name: e.intercept for e in ensembles}, outputs, second
-        )
-
-    def gathered(self, end: Checkpoint, averaged_out: float, workers: Collective) -> Unseen:
-        """Every worker gets all of the rows, and so fits the same calibration."""
-        groups, second = (
-            v if v is None else workers.gather(v) for v in (self.groups, end.second_output)
-        )
-        outputs = {name: workers.gather(values) for name, values in end.outputs.items()}
-        return Unseen(self.targets.map(workers.gather), outputs, groups, second, averaged_out)
+from .setup import HeadStart, Setup
+from .splits import Layout, place_rows, plan
+from .user_splits import Pairs, is_off
+from .whole import regrown_on_all_rows, share_does_harm
 
 
 def fit_model(
-    data: TrainingData, settings: Settings, workers: Collective = ALONE
-) -> tuple[Model, Layout]:
-    family = settings.family
+    data: TrainingData,
+    settings: Settings,
+    workers: Collective = ALONE,
+    earlier: Earlier | None = None,
+) -> Model:
+    family, (X, given) = settings.family, (data.train.X, data.train.targets)
     data.check(family, workers)
-    loss, targets = make_loss(family, data.targets, workers, robust=not is_off(settings.cv))
-    rows = workers.count((targets.weight > 0) & loss.informative(family.parameters[0], targets.y))
+    support = learn_support(given, settings.bounds, settings.calibration, workers)
+    loss, targets = make_loss(family, given, workers, robust=not is_off(settings.cv))
+    used = targets.weight > 0
+    rows = workers.count(used & loss.informative(family.parameters[0], targets.y))
     if rows == 0:
         raise ValueError(f"No row says anything about {family.parameters[0]}: all targets are 0.")
 
-    place = place_rows(len(targets), data.groups, settings.seed, workers)
-    layout = plan(settings.cv, place, targets.weight > 0, rows, workers, settings.config.automatic)
-    held_out = data.held_out(workers)
-    unseen = _calibration_rows(data, layout, place, held_out, workers)
-    del place
+    # Stage 1: the splits.
+    copies = copy_keys(X, given.y, workers)
+    fingerprint = Fingerprint.of(X, given.y, used, copies, workers)
+    fingerprints = (*(earlier.model.fingerprints if earlier else ()), fingerprint)
+    seen = {
+        name: max(f.seen(e.X, e.targets.y, e.targets.weight > 0, workers) for f in fingerprints)
+        or len(e.targets) * _same_targets(e.targets.y, given.y, workers)
+        for name, e in data.evals.items()
+    }
+    layout, unseen = _split(data, settings, copies, rows, seen, workers)
 
+    # Stage 2: boosting.
     config = sized_config(settings.config, rows, layout.in_sample, bool(data.evals))
-    head_starts = {} if data.earlier is None else data.earlier.head_starts(family, layout)
-    with closing(data.bin(config)) as binned:
+    with closing(data.bin(config, workers)) as binned:
         count = lane_count(
             binned, config, len(layout.main), rows * len(data.schema.columns), workers
         )
-        sizes = [len(eval_set) for eval_set in data.evals.values()]
-        threads = thread_count(config.threads) // count
-        ensembles = Setup(
+        sizes, threads = [len(e.targets) for e in data.evals.values()], thread_count(config.threads)
+        setup = Setup(
             binned,
             config,
             data.schema,
@@ -102,67 +75,107 @@ def fit_model(
             sizes,
             workers,
             settings.seed,
-            threads,
-        ).ensembles(head_starts)
-        binned.release()
-        with closing(Lanes(count)) as lanes:
-            common = loss, ensembles, targets, lanes, workers
-            loop = (
-                PublishedLoop(*common)
-                if layout.in_sample
-                else OutOfFoldLoop(*common, unseen.rows, config.rounds)
-            )
-            monitor = Monitor(loop, config, data.evals, held_out, unseen.checkpoint)
-            end, best_score = monitor.run(settings.verbose)
-        parameters = {e.name: _merge(e, end, config, data.earlier) for e in ensembles}
-
-    calibration = Calibration(family)
-    if settings.calibration is not None and workers.sum(len(unseen.rows)):
-        averaged_out = 1 - sum(booster.share**2 for booster in ensembles[0].boosters)
-        gathered = unseen.gathered(end, averaged_out, workers)
-        calibration = calibrate(family, gathered, settings.calibration)
-    elif settings.calibration is not None:
-        warnings.warn(
-            'There is no calibration: under cv="off" it needs an eval_set of other rows. The '
-            "intervals are likely to be too narrow. Pass calibration=None to accept that.",
-            stacklevel=2,
+            threads // count,
         )
-    model = Model(
+        with closing(Lanes(count)) as lanes:
+            boosting = _Boosting(setup, unseen, lanes)
+            head_starts = {}
+            if earlier is not None:
+                old = replace(earlier, config=sized_config(earlier.config, rows, False, False))
+                head_starts = old.head_starts(data, layout, boosting.regrow, config)
+            loop = boosting.loop(setup, head_starts)
+            binned.release()
+            monitor = Monitor(loop, config, data.evals, seen, unseen.checkpoint)
+            end, best_score = monitor.run(settings.verbose)
+            ensembles, steps = {e.name: e for e in loop.ensembles}, dict(end.steps_taken)
+
+            # Stage 3: calibration.
+            calibration, shares = Calibration(family), None
+            if settings.calibration is not None and workers.sum(len(unseen.rows)):
+                request = Request(family, settings.calibration, support, settings.monotone)
+                fit = CalibrationFit(request, unseen.gathered(end, layout, workers))
+                rank = None
+                if fit.wants_rank and not layout.in_sample:
+                    ensembles["rank"], steps["rank"], output = grow_rank(setup, unseen.rows, lanes)
+                    rank = workers.gather(output)
+                calibration = fit.finish(rank)
+                if fit.folds_differ and layout.is_averaged:
+                    shares = np.arange(len(layout.main)) == len(layout.main) - 1
+
+    first = family.parameters[0]
+    if settings.cv_is_automatic and not head_starts and share_does_harm(loop, layout):
+        ensembles[first] = regrown_on_all_rows(data, replace(setup, threads=threads), loop, end)
+
+    # Stage 4: the model.
+    parameters = {}
+    for name in calibration.boosters:
+        ensemble = ensembles[name]
+        parts = ensemble.parts(steps[name], shares if name == first else None)
+        if earlier is not None and name in head_starts:
+            parts.insert(0, earlier.part(name, ensemble.unit))
+        forest = BACKENDS[config.backend].FOREST.merge(parts)
+        forest.use_threads(threads)
+        parameters[name] = Parameter(forest, Affine(end.intercepts.get(name, 0.0), ensemble.unit))
+    return Model(
         backend=config.backend,
         schema=data.schema,
         parameters=parameters,
         calibration=calibration,
         offset_names=tuple(targets.offsets),
-        rounds=end.rounds + (0 if data.earlier is None else data.earlier.model.rounds),
+        rounds=end.rounds + (earlier.model.rounds if earlier else 0),
         threads=config.threads,
         history=monitor.history,
         best_score=best_score,
+        fingerprints=fingerprints,
     )
-    return model, layout
 
 
-def _calibration_rows(
-    data: TrainingData, layout: Layout, place: Array, held_out: list[str], workers: Collective
-) -> CalibrationRows:
-    if not layout.in_sample:
-        rows = workers.sample(layout.checked, CALIBRATION_ROWS)
-        return CalibrationRows(None, rows, data.targets.take(rows), place[rows])
-    if not held_out:
-        return CalibrationRows(None, place[:0].astype(int), data.targets)
-    targets = data.evals[held_out[-1]]
-    rows = workers.sample(targets.weight > 0, CALIBRATION_ROWS)
-    return CalibrationRows(list(data.evals).index(held_out[-1]), rows, targets.take(rows))
+def _same_targets(one: Array, other: Array, workers: Collective) -> bool:
+    """For rows too much alike to leave a fingerprint."""
+    totals = workers.sum(
+        [
+            [len(y), float(np.nansum(y)), float(np.nansum(y * np.arange(len(y))))]
+            for y in (one, other)
+        ]
+    )
+    return bool(np.array_equal(*totals))
 
 
-def _merge(
-    ensemble: Ensemble, end: Checkpoint, config: Config, earlier: Earlier | None
-) -> Parameter:
-    parts = ensemble.parts(end.steps_taken[ensemble.name])
-    owners = [k for k, (_, factors) in enumerate(parts) for factor in factors if factor]
-    if earlier is not None:
-        part, earlier_owners = earlier.part(ensemble.name, ensemble.unit)
-        parts, owners = [part, *parts], earlier_owners + owners
-    forest = BACKENDS[config.backend].FOREST.merge(parts)
-    forest.use_threads(thread_count(config.threads))
-    scaling = Affine(end.intercepts[ensemble.name], ensemble.unit)
-    return Parameter(forest, scaling, tuple(owners or [SHARED]))
+def _split(
+    data: TrainingData,
+    settings: Settings,
+    copies: Array | None,
+    rows: int,
+    seen: dict[str, int],
+    workers: Collective,
+) -> tuple[Layout, CalibrationRows]:
+    cv, groups, used = settings.cv, data.groups, data.train.targets.weight > 0
+    if isinstance(cv, Pairs) and copies is not None:
+        cv = cv.without_copies(copies)
+    place = place_rows(len(used), groups, copies, settings.seed, workers)
+    layout = plan(
+        cv, place, used, rows, workers, average=settings.average, grouped=groups is not None
+    )
+    if layout.in_sample:
+        return layout, eval_rows(data, seen, settings.calibration is not None, workers)
+    labels = None if groups is None and copies is None else place
+    return layout, out_of_fold_rows(data, cv, layout, labels, workers)
+
+
+@dataclass
+class _Boosting:
+    setup: Setup
+    unseen: CalibrationRows
+    lanes: Lanes
+
+    def loop(self, setup: Setup, head_starts: dict[str, HeadStart]) -> Lockstep:
+        common = setup.loss, setup.ensembles(head_starts), setup.targets, self.lanes, setup.workers
+        if setup.layout.in_sample:
+            return PublishedLoop(*common)
+        return OutOfFoldLoop(*common, self.unseen.rows, setup.config.rounds)
+
+    def regrow(self, config: Config) -> Ensemble:
+        loop = self.loop(replace(self.setup, config=config), {})
+        for _ in range(config.rounds):
+            loop.step(1.0)
+        return loop.ensembles[0]

@@ -19,6 +19,27 @@ LONGEST_STEP = 2.0
 SEARCH_ROWS = 25_000
 
 
+def grow_trees(
+    growing: Sequence[Ensemble], ensembles: Sequence[Ensemble], loss: Loss, lanes: Lanes
+) -> None:
+    """One tree for each booster of the `growing` ensembles."""
+
+    def own_params(ensemble: Ensemble, booster: Booster) -> Raw:
+        """On a booster's training rows: its own fit, and the other parameters out of fold."""
+        assert isinstance(booster, LikelihoodBooster)
+        others = params_at([e for e in ensembles if e is not ensemble], booster.rows.train)
+        return others | {ensemble.name: booster.train_sum + ensemble.intercept}
+
+    boosters = [(e, booster) for e in ensembles for booster in e.boosters]
+    lanes.run(
+        [
+            (lane, partial(booster.grow, e.name, loss, partial(own_params, e)))
+            for lane, (e, booster) in enumerate(boosters)
+            if e in growing
+        ]
+    )
+
+
 @dataclass
 class Lockstep(ABC):
     loss: Loss
@@ -38,22 +59,6 @@ class Lockstep(ABC):
     def params(self, rows: Rows) -> Raw:
         return params_at(self.ensembles, rows)
 
-    def _grow(self, growing: Sequence[Ensemble]) -> None:
-        boosters = [(e, booster) for e in self.ensembles for booster in e.boosters]
-        self.lanes.run(
-            [
-                (lane, partial(booster.grow, e.name, self.loss, partial(self._own_params, e)))
-                for lane, (e, booster) in enumerate(boosters)
-                if e in growing
-            ]
-        )
-
-    def _own_params(self, ensemble: Ensemble, booster: Booster) -> Raw:
-        """On a booster's training rows: its own fit, and the other parameters out of fold."""
-        assert isinstance(booster, LikelihoodBooster)
-        others = params_at([e for e in self.ensembles if e is not ensemble], booster.rows.train)
-        return others | {ensemble.name: booster.train_sum + ensemble.intercept}
-
 
 class PublishedLoop(Lockstep):
     """Algorithm 1 of the SN-GBM paper: every booster learns from all rows, in every round."""
@@ -63,7 +68,7 @@ class PublishedLoop(Lockstep):
         self._rows = self.workers.sample(self.targets.weight > 0, SEARCH_ROWS)
 
     def step(self, rate_factor: float) -> None:
-        self._grow(self.ensembles)
+        grow_trees(self.ensembles, self.ensembles, self.loss, self.lanes)
         rows = self._rows
         directions = {ensemble.name: ensemble.proposal(rows) for ensemble in self.ensembles}
         weight = self.targets.weight[rows] / self._mean_weight

@@ -1,6 +1,6 @@
 """Run the rounds: score the eval sets, call the callbacks, and stop at the best round."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +13,7 @@ from .._backends.scores import Forecast, MeanLoss, Score, nll
 from .._data.targets import Targets
 from .._losses import make_loss
 from ..families import Normal
+from .data import DataSet
 from .loop import Lockstep
 from .out_of_fold_loop import OutOfFoldLoop
 from .settings import AUTOMATIC_STOPPING
@@ -33,15 +34,18 @@ class Monitor(Generic[State]):
         self,
         loop: Lockstep,
         config: Config,
-        evals: Mapping[str, Targets],
-        held_out: Sequence[str],
+        evals: Mapping[str, DataSet],
+        seen: Mapping[str, int],
         checkpoint: Callable[[Lockstep], State],
     ) -> None:
         if config.stopping is not None and not evals:
             raise ValueError("Early stopping needs an eval_set. Pass one, or unset early stopping.")
         self._loop, self._config, self._checkpoint = loop, config, checkpoint
-        self._evals, self._held_out = evals, held_out
-        self._losses = [make_loss(loop.loss.family, t, loop.workers, False) for t in evals.values()]
+        self._evals = {name: rows.targets for name, rows in evals.items()}
+        self._held_out = [name for name in evals if not seen[name]]
+        self._losses = [
+            make_loss(loop.loss.family, t, loop.workers, False) for t in self._evals.values()
+        ]
         self._backend = BACKENDS[config.backend]
         self._callbacks = self._backend.make_callbacks(config)
         self._bests: dict[Any, Best[State]] = {}

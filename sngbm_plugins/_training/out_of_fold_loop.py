@@ -9,7 +9,7 @@ from .._data.targets import Targets
 from .booster import LikelihoodBooster, ResidualBooster
 from .ensemble import Ensemble
 from .line_search import Term, line_search, loss_along
-from .loop import LONGEST_STEP, SEARCH_ROWS, Lockstep
+from .loop import LONGEST_STEP, SEARCH_ROWS, Lockstep, grow_trees
 
 # psi's term sways the step least, so it gets fewer rows.
 SPREAD_SEARCH_ROWS = 10_000
@@ -26,12 +26,14 @@ class Backoff:
     """Pauses a booster whose tree was not worthwhile, twice as long each time in a row."""
 
     until: int = 0
+    trees: int = 0
     _length: int = 0
 
-    def record(self, round_: int, worthwhile: bool) -> None:
+    def record(self, round_: int, worthwhile: bool, pace: int = 1) -> None:
+        self.trees += 1
         longer = min(2 * self._length + 1, 2 * LONGEST_PAUSE)
         self._length = self._length // 2 if worthwhile else longer
-        self.until = round_ + 1 + (0 if worthwhile else self._length // 2)
+        self.until = round_ + 1 + (0 if worthwhile else pace * (self._length // 2))
 
 
 @dataclass
@@ -59,35 +61,46 @@ class OutOfFoldLoop(Lockstep):
         active = [ensemble for ensemble in others if self._is_active(ensemble)]
         # Every booster grows in the first round, so that each has a model to merge.
         idle = [] if self.round else [ensemble for ensemble in others if ensemble not in active]
-        self._grow([first, *active, *idle])
+        grow_trees([first, *active, *idle], self.ensembles, self.loss, self.lanes)
         for ensemble in idle:
             ensemble.advance(0.0)
         # A longer step along a least-squares tree would only undo the config's regularisation.
         longest = 1.0 if self.loss.least_squares else LONGEST_STEP
-        terms = [self._term(ensemble) for ensemble in (first, *active) if ensemble.boosters]
+        moving = [ensemble for ensemble in (first, *active) if ensemble.boosters]
+        terms = [self._term(ensemble, alone=not active) for ensemble in moving]
         step = rate_factor * line_search(terms, self.workers, longest)
         first.advance(step)
-        shifts = [self._solve_intercept(ensemble) for ensemble in others]
-        self._settled |= -sum(shifts[:1]) < SETTLED_FALL * rate_factor * first.learning_rate
+        self.round += 1
+        for ensemble in others:
+            # Only a least-squares mean can do without an intercept that is up to date.
+            is_due = self.round % ensemble.pace == 0 or self.round == self.rounds
+            if is_due or ensemble in active or not self.loss.least_squares:
+                fall = -self._solve_intercept(ensemble) / (
+                    ensemble.pace if self.loss.least_squares else 1
+                )
+                if ensemble.name == "psi":
+                    self._settled |= fall < SETTLED_FALL * rate_factor * first.learning_rate
         for ensemble in active:
             self._advance_if_it_helps(ensemble, step)
-        self.round += 1
 
     def unseen_loss(self) -> float:
         value = self.loss.value(self.params(self.checked), self.targets.y[self.checked])
         return self.workers.mean(value, self.targets.weight[self.checked])
 
     def _is_active(self, ensemble: Ensemble) -> bool:
-        longest_wait = min(self.rounds / 3, 10 / ensemble.learning_rate)
+        longest_wait = min(self.rounds / 3, 10 / self.ensembles[0].learning_rate)
         if ensemble.name == "psi" and not self._settled and self.round < longest_wait:
             return False
-        return self.round >= self._backoffs[ensemble.name].until
+        backoff = self._backoffs[ensemble.name]
+        return self.round >= backoff.until and (backoff.trees + 1) * ensemble.pace <= self.round + 1
 
-    def _term(self, ensemble: Ensemble) -> Term:
+    def _term(self, ensemble: Ensemble, alone: bool) -> Term:
         """One parameter's loss on the rows that its first booster learns from."""
         booster = ensemble.boosters[0]
         if isinstance(booster, ResidualBooster):
-            return self._least_squares_term(ensemble, booster)
+            (slope, curvature), rate = booster.parabola(), ensemble.learning_rate
+            scale = 1.0 if alone else self._typical_precision(ensemble)
+            return lambda step: scale * step / rate * (slope + step / rate * curvature / 2)
         assert isinstance(booster, LikelihoodBooster)
         if ensemble.name not in self._samples:
             self._samples[ensemble.name] = self._sample(ensemble, booster)
@@ -108,15 +121,13 @@ class OutOfFoldLoop(Lockstep):
         targets = Targets(booster.y[sample], weight[sample].astype(float) * scale)
         return sample, sample if isinstance(train, slice) else train[sample], targets
 
-    def _least_squares_term(self, ensemble: Ensemble, booster: ResidualBooster) -> Term:
-        """Exact over all rows, at one typical variance: precise rows must not stall the mean."""
+    def _typical_precision(self, ensemble: Ensemble) -> float:
+        """One for all rows, in the booster's units: precise rows must not stall the mean."""
         rows, check = self._checks[ensemble.name]
         few = slice(None, None, len(rows) // 1000 + 1)
         variance = 1 / self.loss.curvature(ensemble.name, self.params(rows[few]))
         typical = self.workers.mean(variance, check.weight[few]) or ensemble.unit**2
-        scale = ensemble.unit**2 / typical / self._mean_weight
-        (slope, curvature), rate = booster.parabola(), ensemble.learning_rate
-        return lambda step: scale * step / rate * (slope + step / rate * curvature / 2)
+        return ensemble.unit**2 / typical / self._mean_weight
 
     def _solve_intercept(self, ensemble: Ensemble) -> float:
         """Solve the intercept again on unseen rows, as the errors shrink. Returns the change."""
@@ -140,7 +151,7 @@ class OutOfFoldLoop(Lockstep):
         gains = self.loss.value(raw, check.y) - self.loss.value(moved, check.y)
         gain = self.workers.mean(gains, check.weight)
         least = WORTHWHILE_GAIN * ensemble.learning_rate * ensemble.information
-        self._backoffs[name].record(self.round, gain > least)
+        self._backoffs[name].record(self.round - 1, gain > least, ensemble.pace)
         helped = gain > 1e-12
         ensemble.advance(step if helped else 0.0)
         ensemble.intercept -= level if helped else 0.0

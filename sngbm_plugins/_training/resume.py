@@ -1,86 +1,85 @@
 """Continue from an earlier model, without taking rows that it has seen for unseen ones."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, thin
-from .._data.frames import row_hashes
-from .._model.model import SHARED, Model, Provenance
-from ..families import Family
+from .._arrays import Array
+from .._backends import BACKENDS
+from .._backends.config import Config, Scope
+from .._model.model import Model
+from .data import TrainingData
+from .ensemble import Ensemble
 from .setup import HeadStart
-from .splits import Layout, Split, shares
+from .splits import Layout
 
-HASHED_ROWS = 200
-# A share of seen rows this small cannot narrow the intervals much.
-HARMLESS_OVERLAP = 0.02
-
-
-def provenance(X: Any, y: Array, layout: Layout, earlier: Model | None) -> Provenance:
-    rows = thin(np.arange(len(y)), HASHED_ROWS)
-    hashes = row_hashes(X, y, rows)
-    digest = hashlib.sha256(hashes.tobytes())
-    for split in layout.main + layout.spread:
-        digest.update(np.packbits(split.train).tobytes())
-    samples = () if earlier is None or earlier.provenance is None else earlier.provenance.samples
-    sample = len(y), tuple(hashes.tolist())
-    return Provenance(digest.hexdigest(), tuple(dict.fromkeys([*samples, sample])))
+# Rounding hides some seen rows, so as many rows with this share seen are the very same.
+SAME_ROWS_SHARE = 0.5
 
 
-@dataclass
+@dataclass(frozen=True)
 class Earlier:
-    """An earlier model and the rows to continue it on."""
+    """An earlier model, and the config that it was fitted with."""
 
     model: Model
-    X: Any
-    y: Array
-    evals: Sequence[Any]
-    # On the very same rows and folds, each fold goes on from its own trees.
-    same_folds: bool = False
+    config: Config
 
-    def head_starts(self, family: Family, layout: Layout) -> dict[str, HeadStart]:
-        known = self.model.provenance
-        now = provenance(self.X, self.y, layout, None)
-        self.same_folds = known is not None and known.digest == now.digest
-        if not layout.in_sample and not self.same_folds:
-            self._refuse_seen_rows()
-        return {n: self._head_start(n, layout.splits_of(n)) for n in family.parameters}
-
-    def part(self, name: str, unit: float) -> tuple[tuple[Any, Array], list[int]]:
-        """The earlier trees with their factors in the new model, and their owners."""
-        parameter = self.model.parameters[name]
-        factors = np.full(len(parameter.owners), self.model.scaling(name).slope / unit)
-        owners = [k if self.same_folds else SHARED for k in parameter.owners if factors.any()]
-        return (parameter.forest.booster, factors), owners
-
-    def _head_start(self, name: str, splits: list[Split]) -> HeadStart:
-        parameter = self.model.parameters[name]
-        slope, owners = self.model.scaling(name).slope, np.array(parameter.owners)
-        by_booster = [slope * parameter.trees(self.X)] * len(splits)
-        if self.same_folds:
-            for k, share in enumerate(shares(splits)):
-                factors = (owners == k) / share + (owners == SHARED)
-                own = parameter.forest.merge([(parameter.forest.booster, factors)])
-                by_booster[k] = slope * own.predict(self.X).astype(float)
-        return HeadStart(by_booster, [slope * parameter.trees(X) for X in self.evals])
-
-    def _refuse_seen_rows(self) -> None:
-        if self.model.provenance is None:
-            raise ValueError(
-                "Only a model from SNGBMRegressor.fit can be continued: this one has no record of "
-                "its rows, and errors on rows that it has seen would make the intervals too narrow."
+    def head_starts(
+        self, data: TrainingData, layout: Layout, regrow: Callable[[Config], Ensemble], now: Config
+    ) -> dict[str, HeadStart]:
+        """What each booster starts from. `regrow` fits a config, and gives its first ensemble."""
+        names, X = self.model.family.parameters, data.train.X
+        starts = {}
+        for name in names:
+            parameter, boosters = self.model.parameters[name], len(layout.splits_of(name, names[0]))
+            own, *evals = (
+                parameter.scaling.slope * parameter.trees(rows.X)
+                for rows in (data.train, *data.evals.values())
             )
-        hashes = row_hashes(self.X, self.y, slice(None))
-        seen = sum(
-            rows * np.isin(np.array(sample, dtype=np.uint64), hashes).mean()
-            for rows, sample in self.model.provenance.samples
-        )
-        if seen > HARMLESS_OVERLAP * len(hashes):
+            starts[name] = HeadStart([own] * boosters, evals)
+        if layout.in_sample or not self._has_seen_all(data):
+            return starts
+        # Its blind boosters are gone, so they are grown again. The other parameters start afresh.
+        ensemble, start = regrow(self._config_to_regrow(now)), starts[names[0]]
+        forest, by_booster = BACKENDS[now.backend].FOREST, list(start.by_booster)
+        for k, split in enumerate(layout.main):
+            if split.test is not None:
+                alone = np.arange(len(layout.main)) == k
+                trees = forest.merge(ensemble.parts(len(ensemble.steps), alone)).predict(X)
+                by_booster[k] = ensemble.unit * trees.astype(float)
+        return {names[0]: HeadStart(by_booster, start.evals)}
+
+    def part(self, name: str, unit: float) -> tuple[Any, Array]:
+        """The earlier trees, with their factor in the new model."""
+        parameter = self.model.parameters[name]
+        factors = np.full(parameter.forest.tree_count, parameter.scaling.slope / unit)
+        return parameter.forest.booster, factors
+
+    def _config_to_regrow(self, now: Config) -> Config:
+        """Its own trees and rounds, on the bins of the new fit."""
+        rules = BACKENDS[now.backend].RULES
+        bins = rules.select(self.config.params, Scope.BINS).keys()
+        params = {k: v for k, v in self.config.params.items() if k not in bins}
+        params |= rules.select(now.params, Scope.BINS)
+        return replace(self.config, params=params, rounds=self.model.rounds)
+
+    def _has_seen_all(self, data: TrainingData) -> bool:
+        """True for the rows of its last fit, and False for new rows. A mix is refused."""
+        if not (fingerprints := self.model.fingerprints):
             raise ValueError(
-                f"The earlier model has seen about {min(seen / len(hashes), 1):.0%} of these rows, "
-                "which would make the intervals too narrow. Continue on exactly its rows, with the "
-                "same cv, groups and random_state, or on new rows only; or fit afresh."
+                "This model has no record of its rows, so it cannot be continued: errors on rows "
+                "that it has seen would make the intervals too narrow."
             )
+        y, rows = data.train.targets.y, len(data.train.targets)
+        counts = [f.seen(data.train.X, y, np.ones(rows, bool)) for f in fingerprints]
+        if counts[-1] >= SAME_ROWS_SHARE * rows and fingerprints[-1].rows == rows:
+            return True
+        if seen := min(sum(counts), rows):
+            raise ValueError(
+                f"The earlier model has seen about {seen} of these {rows} rows, which would make "
+                "the intervals too narrow. Continue on exactly its rows, or on new rows only; or "
+                "fit afresh."
+            )
+        return False

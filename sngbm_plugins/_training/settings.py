@@ -9,8 +9,10 @@ import numpy as np
 
 from .._backends import BACKENDS
 from .._backends.config import Config, Scope, Stopping
+from .._calibration.calibration import has_error_shape
+from .._calibration.support import check_bounds
 from ..families import Family, as_family
-from .splits import is_simple
+from .user_splits import is_simple
 
 AUTOMATIC = Config("xgboost", {}, rounds=3_000, learning_rate=0.1, automatic=True)
 AUTOMATIC_STOPPING = Stopping(patience=20, min_delta=0.003)
@@ -33,8 +35,23 @@ class Settings:
     family: Family
     cv: Any
     calibration: str | None
+    bounds: Any
+    average: bool
     seed: int
     verbose: Any
+
+    @property
+    def cv_is_automatic(self) -> bool:
+        return self.cv is None or (isinstance(self.cv, str) and self.cv == "auto")
+
+    @property
+    def monotone(self) -> bool:
+        """Whether any booster has a monotone constraint."""
+        listed = [
+            p.get("monotone_constraints")
+            for p in (self.config.params, *self.config.overrides.values())
+        ]
+        return any("1" in str(list(s.values()) if isinstance(s, Mapping) else s) for s in listed)
 
 
 def read_settings(
@@ -44,13 +61,17 @@ def read_settings(
     booster_params: Mapping[str, Mapping[str, Any]] | None,
     cv: Any,
     calibration: str | None,
+    bounds: Any,
+    average: str | bool,
     random_state: Any,
     verbose: Any,
 ) -> Settings:
     """Check the arguments against each other, before any data is touched."""
     family = as_family(distribution)
     is_simple(cv)
-    check_calibration(calibration)
+    check_calibration(calibration, bounds, family)
+    if not isinstance(average, bool | np.bool_) and average != "auto":
+        raise ValueError(f"average must be 'auto', True or False, not {average!r}.")
     if verbose not in ("auto", True, False, None) and not isinstance(verbose, int):
         raise ValueError(f"verbose must be 'auto', True or False, not {verbose!r}.")
     if config.rounds < 1 or not config.learning_rate > 0:
@@ -66,12 +87,22 @@ def read_settings(
         )
     overrides = _read_overrides(booster_params or {}, config, family)
     seed = as_seed(config.seed if random_state is None else random_state)
-    return Settings(replace(config, overrides=overrides), family, cv, calibration, seed, verbose)
+    config, averaged = (
+        replace(config, overrides=overrides),
+        config.automatic if average == "auto" else bool(average),
+    )
+    return Settings(config, family, cv, calibration, bounds, averaged, seed, verbose)
 
 
-def check_calibration(calibration: Any) -> None:
-    if calibration not in ("shape", "scale", None):
-        raise ValueError(f"calibration must be 'shape', 'scale' or None, not {calibration!r}.")
+def check_calibration(calibration: Any, bounds: Any, family: Family) -> None:
+    if calibration not in ("auto", "shape", "scale", None):
+        raise ValueError(f"calibration must be 'auto', 'shape', 'scale' or None: {calibration!r}.")
+    if (given := check_bounds(bounds)) is None:
+        return
+    if calibration is None:
+        raise ValueError("Calibration applies the bounds, so calibration=None cannot have any.")
+    if not has_error_shape(family) and (given[0] > 0 or given[1] < np.inf):
+        raise ValueError(f'The {family.name} family has its own range. Set bounds under "normal".')
 
 
 def as_seed(random_state: Any) -> int:
@@ -106,6 +137,11 @@ def _read_overrides(
         ):
             raise ValueError(f"booster_params for {name} must add a tree each round: {own}.")
         overrides[name] = own
+    if "zero" in family.parameters and (
+        signs := overrides.get("psi", {}).get("monotone_constraints")
+    ):
+        # A lower quantile falls as the chance of zero rises, just as it does when psi rises.
+        overrides["zero"] = {"monotone_constraints": signs} | overrides.get("zero", {})
     return overrides
 
 

@@ -16,13 +16,15 @@ from .._data.targets import Targets
 from .._losses import Loss
 from .booster import Booster, BoosterRows, LikelihoodBooster, ResidualBooster
 from .ensemble import Ensemble
-from .splits import Layout, Split, shares
+from .splits import Layout, Split
 
 # The first booster sees the target's spread as this, as XGBoost makes no split that gains < 1e-6.
 MAGNIFICATION = 1024
 # A spread takes more rows to learn than a mean, so the other boosters grow small trees: of this
 # depth, each on this share of the rows and columns.
 SMALL_TREE_DEPTH, SMALL_TREE_SAMPLE = 4, 0.7
+# Beside a slow config, they grow less often and take longer steps: at this rate, or up to that.
+SLOWEST_SPREAD_RATE, FASTEST_SPREAD_RATE = 0.15, 0.3
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,7 @@ class Setup:
         offsets |= targets.offsets
         if given is not None:
             offsets[first] = offsets[first] + given
-        known = offsets | {
-            n: offsets[n] + np.mean(start.by_booster, axis=0) for n, start in head_starts.items()
-        }
+        known = offsets | {n: offsets[n] + start.by_booster[-1] for n, start in head_starts.items()}
         start = loss.start(replace(targets, offsets=known), self.workers)
         if given is not None:
             start[first] = 0.0
@@ -73,31 +73,59 @@ class Setup:
             head_start = head_starts.get(name)
             evals = head_start.evals if head_start else [np.zeros(n) for n in self.eval_sizes]
             unit = loss.unit_of(name) / (MAGNIFICATION if name == first else 1)
-            own_rate = self.config.overrides.get(name, {}).get("learning_rate")
-            rate = float(own_rate or self.config.learning_rate)
+            rate, pace = self._rate_and_pace(name)
             ensemble = Ensemble(
-                name, [], start[name], offsets[name], list(evals), unit, rate, information
+                name, [], start[name], offsets[name], list(evals), unit, rate, information, pace
             )
             if given is None or name != first:
-                ensemble.boosters = self._boosters(ensemble, head_start)
+                ensemble.boosters = self.boosters(ensemble, head_start)
             ensembles.append(ensemble)
         return ensembles
 
-    def _boosters(self, ensemble: Ensemble, head_start: HeadStart | None) -> list[Booster]:
-        loss, name, y = self.loss, ensemble.name, self.targets.y
-        splits, informative = self.layout.splits_of(name), loss.informative(name, y)
+    def _rate_and_pace(self, name: str) -> tuple[float, int]:
+        """Beside one booster for the mean, the others' averages have no more trees than it."""
+        rate, pace, first = self.config.learning_rate, 1, self.loss.parameters[0]
+        if name != first and not (self.layout.in_sample or self.layout.is_averaged):
+            pace = len(self.layout.splits_of(name, first))
+            pace = max(pace, min(round(SLOWEST_SPREAD_RATE / rate), self.config.rounds // 50))
+            rate = max(rate, min(rate * pace, FASTEST_SPREAD_RATE))
+        return float(self.config.overrides.get(name, {}).get("learning_rate", rate)), pace
+
+    def boosters(self, ensemble: Ensemble, head_start: HeadStart | None = None) -> list[Booster]:
+        name, first, y = ensemble.name, self.loss.parameters[0], self.targets.y
+        splits, informative = self.layout.splits_of(name, first), self.loss.informative(name, y)
+        least_squares = name == first and self.loss.least_squares and not self.layout.in_sample
+        return self._boosters(ensemble, splits, y, informative, least_squares, head_start)
+
+    def rank_ensemble(self, scores: Array, informative: Array, rate: float) -> Ensemble:
+        """Least-squares boosters on psi's rows, whose matrices they share."""
+        offset = np.broadcast_to(0.0, len(scores))
+        ensemble = Ensemble("rank", [], 0.0, offset, [], 1.0, rate, 1.0)
+        ensemble.boosters = self._boosters(ensemble, self.layout.spread, scores, informative, True)
+        return ensemble
+
+    def _boosters(
+        self,
+        ensemble: Ensemble,
+        splits: list[Split],
+        y: Array,
+        informative: Array,
+        least_squares: bool,
+        head_start: HeadStart | None = None,
+    ) -> list[Booster]:
         all_rows = self.workers.count(informative & (self.targets.weight > 0))
-        is_first = name == loss.parameters[0]
+        is_first = ensemble.name == self.loss.parameters[0]
         boosters: list[Booster] = []
-        for k, (split, share) in enumerate(zip(splits, shares(splits), strict=True)):
-            rows = self._rows(split, informative, self._also_scored(name, k))
+        for k, split in enumerate(splits):
+            rows = self._rows(split, informative, self._also_scored(ensemble.name, k))
             params = self._params(ensemble, rows.train_count, all_rows, k)
             grower = self.binned.grower(params, rows.train, rows.scored)
             earlier = head_start.by_booster[k] if head_start else np.broadcast_to(0.0, len(y))
             scored_sum = np.empty(0) if rows.scored is None else earlier[rows.scored].copy()
-            common = grower, rows, self._weight(is_first, rows), share, ensemble.unit, scored_sum
+            weight = self._weight(is_first, rows)
+            common = grower, rows, weight, split.share, ensemble.unit, scored_sum
             train_sum = ensemble.offset[rows.train] + earlier[rows.train]
-            if is_first and loss.least_squares and not self.layout.in_sample:
+            if least_squares:
                 residual = (train_sum + ensemble.intercept - y[rows.train]) / ensemble.unit
                 boosters.append(ResidualBooster(*common, residual.astype(np.float32)))
             else:
@@ -121,7 +149,7 @@ class Setup:
 
     def _rows(self, split: Split, informative: Array, also_scored: Array | None) -> BoosterRows:
         """Boosters with the same split share these arrays, and so their matrices."""
-        key = id(split), self.workers.count(~informative) > 0
+        key = id(split.train), self.workers.count(~informative) > 0
         if key not in self._rows_by_split:
             mask = split.train & informative
             train, is_test = self._positions(mask), ALL_ROWS
@@ -150,10 +178,12 @@ class Setup:
         else:
             # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
             leaf = np.clip(np.sqrt(rows) / 2, 10, 100) * np.clip(4 * ensemble.information, 0.1, 1)
+            # A rank is as easy to learn as a mean.
+            leaf = 10 if name == "rank" else leaf
             params |= backend.small_trees(SMALL_TREE_DEPTH, int(leaf), SMALL_TREE_SAMPLE)
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
         # With one seed, boosters would all sample the same rows and columns.
-        seeds = np.random.SeedSequence([self.seed, self.loss.parameters.index(name), k])
+        seeds = np.random.SeedSequence([self.seed, [*self.loss.parameters, "rank"].index(name), k])
         seed = int(seeds.generate_state(1)[0] >> 1)
         params = rules.in_units(params, ensemble.unit)
         return backend.native_params(params, self.schema, seed, self.threads)

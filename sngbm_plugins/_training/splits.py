@@ -1,25 +1,25 @@
 """Decide which rows each booster learns from, and which stay unseen."""
 
 import numbers
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from .._arrays import Array, mix_bits
 from .._collective import Collective
+from .user_splits import Pairs, is_off
 
-FIVE_FOLDS_ROWS = 2_000
-THREE_FOLDS_ROWS = 20_000
+# The number of folds, under each number of rows. From the last, a share is held out instead.
 HOLD_OUT_ROWS = 150_000
-# Of a large held-out part, this share is kept from psi too, for resting and calibration.
-CHECK_SHARE = 1 / 3
-# This share of each fold is left out by a second fold too, to measure what averaging gains.
-TWICE_OUT_SHARE = 0.1
-TWICE_OUT_ROWS = 3_000
-# Beside the folds, one booster learns from all rows. This is its share of their average.
+FOLDS = {10_000: 3, HOLD_OUT_ROWS: 2}
+# Folds that are averaged must each be nearly as good as a booster on all rows.
+AVERAGED_FOLDS = {20_000: 5, HOLD_OUT_ROWS: 3}
+# Of a held-out part with this many rows, this share is kept from psi too, to check and calibrate.
+CHECK_ROWS, CHECK_SHARE = 20_000, 1 / 3
+# This share of each fold is left out by a second fold too, to measure how much folds vary.
+TWICE_OUT_SHARE, TWICE_OUT_ROWS = 0.1, 3_000
+# In an average, the share of the booster on all rows. Folds alone lose where every row counts.
 WHOLE_SHARE = 0.6
 
 
@@ -30,86 +30,52 @@ class Split:
     train: Array
     test: Array | None = None
     twice_out: Array | None = None
-    # Its weight in the model's average, relative to the other boosters'.
-    vote: float = 1.0
+    # Its weight in the served model. A booster with none only supplies errors.
+    share: float = 1.0
 
 
 @dataclass(frozen=True)
 class Layout:
+    # For the first parameter. If a booster learns from all rows, it is the last.
     main: list[Split]
-    # For psi, which learns only from rows that the first parameter has not seen.
+    # For the others, whose boosters are averaged. psi's cover only rows that mu has not seen.
     spread: list[Split]
+    others: list[Split]
     # cv="off": the test rows are the training rows.
     in_sample: bool = False
 
-    def splits_of(self, name: str) -> list[Split]:
-        return self.spread if name == "psi" else self.main
+    def splits_of(self, name: str, first: str) -> list[Split]:
+        return self.main if name == first else self.spread if name == "psi" else self.others
 
     @property
     def checked(self) -> Array:
         """The rows on which every parameter has a booster that is blind to them."""
         return _union_of_tests(self.spread)
 
-
-@dataclass(frozen=True)
-class Pairs:
-    """The user's own splits, as train and test masks."""
-
-    masks: list[tuple[Array, Array]]
+    @property
+    def is_averaged(self) -> bool:
+        return sum(split.share > 0 for split in self.main) > 1
 
 
-def is_off(cv: Any) -> bool:
-    return isinstance(cv, str) and cv == "off"
+def place_rows(
+    rows: int, groups: Array | None, copies: Array | None, seed: int, workers: Collective
+) -> Array:
+    """A random place in [0, 1) for each row, which decides its fold.
 
-
-def shares(splits: list[Split]) -> list[float]:
-    return [split.vote / sum(other.vote for other in splits) for split in splits]
-
-
-def is_simple(cv: Any) -> bool:
-    """Whether `cv` is a word, a fold count or a share. Those are checked here too."""
-    if isinstance(cv, str | bool) and cv not in ("auto", "off"):
-        raise ValueError(f"cv must be 'auto', 'off', a number, a splitter or index pairs: {cv!r}.")
-    if isinstance(cv, numbers.Integral) and int(cv) < 2:
-        raise ValueError(f"cv={cv} folds are too few. Use 2 or more, or 'off'.")
-    if isinstance(cv, float | np.floating) and not 0 < cv < 1:
-        raise ValueError(f"cv={cv} is not a share to hold out: it must lie between 0 and 1.")
-    return cv is None or isinstance(cv, str | numbers.Real)
-
-
-def read_pairs(cv: Any, X: Any, y: Array, groups: Array | None) -> Pairs:
-    """Masks from a scikit-learn splitter or a list of index pairs."""
-    masks = []
-    for train_rows, test_rows in check_cv(cv).split(X, y, groups):
-        train, test = np.zeros((2, len(y)), dtype=bool)
-        train[np.asarray(train_rows)], test[np.asarray(test_rows)] = True, True
-        if (train & test).any():
-            raise ValueError(f"A split in cv has {(train & test).sum()} rows on both of its sides.")
-        masks.append((train, test))
-    if not masks:
-        raise ValueError("cv holds no splits. A generator is used up by one fit; pass a list.")
-    if repeated := int((np.sum([test for _, test in masks], axis=0) > 1).sum()):
-        raise ValueError(f"The test parts of cv must be disjoint, but share {repeated} rows.")
-    if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in masks):
-        problem = "cv puts rows of one group on both sides of a split"
-        if len(masks) > 1 or hasattr(cv, "split"):
-            raise ValueError(
-                f"{problem}. Use a splitter for groups, such as GroupKFold, or a number."
-            )
-        warnings.warn(f"{problem}, so intervals hold for known groups only.", stacklevel=2)
-    return Pairs(masks)
-
-
-def place_rows(rows: int, groups: Array | None, seed: int, workers: Collective) -> Array:
-    """A random place in [0, 1) for each row, which decides its fold. A group shares one."""
+    A group's rows share theirs, and so do the copies of a row.
+    """
     rng = np.random.default_rng(seed + workers.rank)
-    if groups is None:
+    if workers.size > 1 and (keys := copies if groups is None else groups) is not None:
+        # Such rows may lie on many workers, so their place comes from their key alone.
+        return (mix_bits(keys.astype(np.uint64) ^ np.uint64(seed)) >> np.uint64(11)) / 2.0**53
+    if groups is None and copies is None:
         return (rng.permutation(rows) + 0.5) / rows
-    if workers.size > 1:
-        # A group's rows may lie on many workers, so its place comes from its hash alone.
-        return (mix_bits(groups.astype(np.uint64) ^ np.uint64(seed)) >> np.uint64(11)) / 2.0**53
-    distinct, group_of_row = np.unique(groups, return_inverse=True)
-    return ((rng.permutation(len(distinct)) + 0.5) / len(distinct))[group_of_row]
+    labels: Any = groups
+    if copies is not None:
+        _, first, copy_of = np.unique(copies, return_index=True, return_inverse=True)
+        labels = first[copy_of] if groups is None else groups[first[copy_of]]
+    distinct, label_of_row = np.unique(labels, return_inverse=True)
+    return ((rng.permutation(len(distinct)) + 0.5) / len(distinct))[label_of_row]
 
 
 def plan(
@@ -118,19 +84,24 @@ def plan(
     used: Array,
     informative: int,
     workers: Collective,
-    own_config: bool = False,
+    *,
+    average: bool = False,
+    grouped: bool = False,
 ) -> Layout:
     """The layout for `cv`, over the `used` rows, of which `informative` teach the first booster."""
     if is_off(cv):
-        return Layout([whole := Split(used, used)], [whole], in_sample=True)
+        whole = [Split(used, used)]
+        return Layout(whole, whole, whole, in_sample=True)
     automatic = cv is None or isinstance(cv, str)
+    # A random share costs the mean a few rows. Whole groups or periods would cost it their kind.
+    is_cheap = not (isinstance(cv, Pairs) or (automatic and grouped))
     if automatic and informative >= HOLD_OUT_ROWS:
         # psi needs a smaller share as rows grow, and every row held out costs the mean.
         cv = max(0.16 * (informative / HOLD_OUT_ROWS) ** -0.3, 0.04)
+        if grouped and not _enough_groups(place, cv, used, workers):
+            cv = 2
     elif automatic:
-        cv = 5 if informative < THREE_FOLDS_ROWS else 3
-        # On little data, a fifth of the rows is too much for a tuned config to go without.
-        cv = 9 if informative < FIVE_FOLDS_ROWS and not own_config else cv
+        cv = next(k for n, k in (AVERAGED_FOLDS if average else FOLDS).items() if informative < n)
     if isinstance(cv, Pairs):
         pairs = [(train & used, test & used) for train, test in cv.masks]
         # Implicit groups and dates lie next to each other, so leave out a run of rows.
@@ -145,9 +116,22 @@ def plan(
             f"cv leaves a train or test part empty: n_samples={workers.count(used)} rows, or their "
             "groups, are too few for it."
         )
-    if len(filled) == 1:
-        return _hold_out(*filled[0], inner, workers)
-    return _cross_fit(filled, inner, used, workers)
+    if len(filled) > 1:
+        return _cross_fit(filled, inner, used, average, workers)
+    layout = _hold_out(*filled[0], inner, workers)
+    return layout if is_cheap else with_whole(layout, used)
+
+
+def with_whole(layout: Layout, used: Array, share: float = 1.0) -> Layout:
+    """Add a booster on all rows, with this share of the first parameter."""
+    blind = [replace(split, share=(1 - share) / len(layout.main)) for split in layout.main]
+    return replace(layout, main=[*blind, Split(used, share=share)])
+
+
+def _enough_groups(place: Array, share: float, used: Array, workers: Collective) -> bool:
+    """Whether a share would hold out enough groups to learn their errors from."""
+    sample = workers.gather(place[workers.sample(used, 100_000)])
+    return len(np.unique(sample[sample < share])) >= 100
 
 
 def _union_of_tests(splits: list[Split]) -> Array:
@@ -156,6 +140,10 @@ def _union_of_tests(splits: list[Split]) -> Array:
 
 def _filled(pairs: list[tuple[Array, Array]], workers: Collective) -> list[tuple[Array, Array]]:
     return [pair for pair in pairs if min(workers.count(part) for part in pair) > 0]
+
+
+def _equal_shares(pairs: list[tuple[Array, Array]]) -> list[Split]:
+    return [Split(train, test, share=1 / len(pairs)) for train, test in pairs]
 
 
 def _folds(count: int, place: Array, used: Array) -> tuple[list[tuple[Array, Array]], Array]:
@@ -179,31 +167,40 @@ def _run_order(pairs: list[tuple[Array, Array]], place: Array) -> Array:
 
 def _hold_out(train: Array, test: Array, inner: Array, workers: Collective) -> Layout:
     held = workers.count(test)
-    if held >= THREE_FOLDS_ROWS:
+    if held >= CHECK_ROWS:
         pairs = [(test & (inner >= CHECK_SHARE), test & (inner < CHECK_SHARE))]
     else:
         # Too few rows to give some up for calibration, so psi is cross-fitted on them.
         pairs, _ = _folds(3, inner, test)
     if not (pairs := _filled(pairs, workers)):
         raise ValueError(f"cv holds out {held} row(s) of one group at most: too few to calibrate.")
-    return Layout([Split(train, test)], [Split(*pair) for pair in pairs])
+    main = [Split(train, test)]
+    return Layout(main, _equal_shares(pairs), main)
 
 
 def _cross_fit(
-    pairs: list[tuple[Array, Array]], inner: Array, used: Array, workers: Collective
+    pairs: list[tuple[Array, Array]], inner: Array, used: Array, average: bool, workers: Collective
 ) -> Layout:
-    main = [Split(*pair) for pair in pairs]
-    unseen = _union_of_tests(main)
-    rows = workers.count(used)
-    if workers.count(unseen) < rows:
-        return Layout(main, [Split(unseen & ~test, test) for _, test in pairs])
-    chosen = inner < min(TWICE_OUT_SHARE, TWICE_OUT_ROWS / rows)
-    blinded = []
-    for k, (train, test) in enumerate(pairs):
-        twice_out = pairs[k - 1][1] & chosen
-        blinded.append(Split(train & ~twice_out, test, twice_out))
-    if all(workers.count(split.train) for split in blinded):
-        main = blinded
-    # Folds err by what they have not seen, which can cost the mean more than averaging gains.
-    whole = Split(used, vote=len(main) * WHOLE_SHARE / (1 - WHOLE_SHARE))
-    return Layout([*main, whole], main)
+    main = _equal_shares(pairs)
+    unseen, rows = _union_of_tests(main), workers.count(used)
+    is_complete = workers.count(unseen) == rows
+    if is_complete:
+        chosen = inner < min(TWICE_OUT_SHARE, TWICE_OUT_ROWS / rows)
+        twice_out = [pairs[k - 1][1] & chosen for k in range(len(pairs))]
+        blinded = [
+            replace(split, train=split.train & ~extra, twice_out=extra)
+            for split, extra in zip(main, twice_out, strict=True)
+        ]
+        main = blinded if all(workers.count(split.train) for split in blinded) else main
+    spread = main
+    if not is_complete or (len(main) > 3 and not average):
+        # Three boosters are enough for a spread, so folds are joined.
+        tests = [_union_of_tests(main[k::3]) for k in range(min(len(main), 3))]
+        spread = _equal_shares([(unseen & ~test, test) for test in tests])
+    others = (
+        spread if is_complete else [replace(s, train=used & ~_union_of_tests([s])) for s in spread]
+    )
+    # Where some rows are never tested the splits run forward in time, and their boosters are stale.
+    return with_whole(
+        Layout(main, spread, others), used, WHOLE_SHARE if average and is_complete else 1
+    )

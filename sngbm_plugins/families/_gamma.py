@@ -20,6 +20,11 @@ class GammaPredictive(ScipyPredictive):
         shape = np.exp(-2 * self.params["psi"])
         return stats.gamma(shape, scale=np.exp(self.params["mu"]) / shape)
 
+    def _partial_mean(self, y: Array, upper: bool) -> Array:
+        shape, mean = np.exp(-2 * self.params["psi"]), np.exp(self.params["mu"])
+        size_biased = stats.gamma(shape + 1, scale=mean / shape)
+        return mean * (size_biased.sf(y) if upper else size_biased.cdf(y))
+
 
 def _deviance(raw: Raw, y: Array) -> Array:
     log_ratio = np.log(y) - raw["mu"]

@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit
 
 from .._arrays import Array, Raw
 from .._distributions.location_scale import LogNormalPredictive
-from .._distributions.point_masses import ZeroInflatedPredictive
+from .._distributions.point_masses import without_masses
 from .._distributions.predictive import Predictive
 from .._distributions.warped_normal import WarpedNormal
 from ._base import Family
@@ -68,4 +68,6 @@ class ZeroInflatedLogNormal(Family):
         return LogNormal().fisher(name, raw)
 
     def distribution(self, params: Raw) -> Predictive:
-        return ZeroInflatedPredictive(params, WarpedNormal())
+        return without_masses(LogNormalPredictive(params, WarpedNormal())).with_zero(
+            np.asarray(params["zero"], float)
+        )

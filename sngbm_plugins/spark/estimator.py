@@ -64,7 +64,10 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
             if isinstance(distribution, dict)
             else distribution
         )
-        arguments = {name: self.value(name) for name in ("booster_params", "cv", "calibration")}
+        arguments = {
+            name: self.value(name)
+            for name in ("booster_params", "cv", "calibration", "bounds", "average")
+        }
         arguments |= {"distribution": family, "random_state": None, "verbose": "auto"}
         config = replace(backend.read_params(params), missing=float(missing))
         settings = read_settings(config, **arguments)

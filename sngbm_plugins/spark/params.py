@@ -79,13 +79,21 @@ class SNGBMParams(
     distribution = _param("distribution", "The family's name, or a Family.")
     booster_params = _param("booster_params", "Overrides for one booster, by parameter.")
     cv = _param("cv", "'auto', 'off', a number of folds or a share to hold out.")
-    calibration = _param("calibration", "'shape', 'scale' or None.")
+    calibration = _param("calibration", "'auto', 'shape', 'scale' or None.")
+    bounds = _param("bounds", "'auto', None, or the label's lowest and highest possible values.")
+    average = _param("average", "Whether to average the folds' boosters into the mean.")
     other_params = _param("other_params", "Backend parameters that have no Param of their own.")
 
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(
-            num_workers=1, backend="xgboost", distribution="normal", cv="auto", calibration="shape"
+            num_workers=1,
+            backend="xgboost",
+            distribution="normal",
+            cv="auto",
+            calibration="auto",
+            bounds="auto",
+            average="auto",
         )
 
     def setParams(self, **arguments: Any) -> Self:

@@ -33,6 +33,10 @@ class LightGBMForest(Forest):
                     trees.append(_rescale(tree, float(factor)))
         return cls(_assemble(header, trees))
 
+    @property
+    def tree_count(self) -> int:
+        return int(self.booster.num_trees())
+
     def to_bytes(self) -> bytes:
         return bytes(self.booster.model_to_string().encode())
 

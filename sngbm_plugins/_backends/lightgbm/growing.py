@@ -101,6 +101,7 @@ class Subsets:
         through_labels: bool = False,
     ) -> None:
         self._whole: Any = whole
+        self._columns = whole.num_feature()
         self._evals, self._network, self._through_labels = evals, network, through_labels
         self._built: dict[int, tuple[Rows, lgb.Dataset]] = {}
 
@@ -117,7 +118,7 @@ class Subsets:
         if self._through_labels and isinstance(train, slice):
             self._built.pop(id(train), None)
         owns_labels = self._through_labels and id(train) not in self._built
-        if self._whole.num_feature() < WIDE_COLUMNS and not params.keys() & HISTOGRAM_LAYOUTS:
+        if self._columns < WIDE_COLUMNS and not params.keys() & HISTOGRAM_LAYOUTS:
             # With hessians to sum, this is the quicker layout, which LightGBM's trial often misses.
             params = params | {"force_row_wise": True}
         own = [self._subset(rows) for rows in (train, scored) if rows is not None]
@@ -125,9 +126,9 @@ class Subsets:
 
     def release(self) -> None:
         self._whole = None
-        self._built.clear()
 
     def close(self) -> None:
         self.release()
+        self._built.clear()
         if self._network is not None:
             self._network.close()

@@ -37,6 +37,10 @@ class XGBoostForest(Forest):
                     trees.append(_rescale(tree, float(factor)))
         return cls(_assemble(document, trees))
 
+    @property
+    def tree_count(self) -> int:
+        return int(self.booster.num_boosted_rounds())
+
     def to_bytes(self) -> bytes:
         return bytes(self.booster.save_raw("ubj"))
 

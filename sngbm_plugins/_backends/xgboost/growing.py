@@ -75,9 +75,10 @@ class WholeMatrix:
         return MaskedGrower(params, self._matrices, train, scored)
 
     def release(self) -> None:
-        self._matrices = []
+        """The boosters need all of it."""
 
-    close = release
+    def close(self) -> None:
+        self._matrices = []
 
 
 class OwnMatrices:
@@ -100,9 +101,10 @@ class OwnMatrices:
         return XGBoostGrower(params, own + self._evals)
 
     def release(self) -> None:
-        self._built.clear()
+        """The boosters need all of it."""
 
-    close = release
+    def close(self) -> None:
+        self._built.clear()
 
 
 class _Batches(xgb.DataIter):

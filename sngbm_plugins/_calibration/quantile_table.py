@@ -1,0 +1,102 @@
+"""A small table of quantiles over two coordinates, and the pieces that it is made of."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from .._arrays import Array
+
+# The normal scores at which a row's quantiles are kept. Beyond them lies 0.016% on each side.
+SCORES = 0.3 * np.arange(-12, 13)
+MIDDLE = len(SCORES) // 2
+LEVELS = ndtr(SCORES)
+# A cell's estimate counts for as much as its coarser parent's once it rests on this many rows.
+PRIOR_ROWS = 15
+# The least step between a cell's quantiles, over its parent's. Ties would earn infinite density.
+LEAST_RATIO = 0.05
+
+
+def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
+    """For each row of `weights`, the quantiles of `values`."""
+    order = np.argsort(values)
+    values, weights = values[order], np.atleast_2d(weights)[:, order]
+    reached = np.cumsum(weights, axis=1) - weights / 2
+    pairs = zip(reached, weights.sum(axis=1), strict=True)
+    return np.array([np.interp(levels * total, row, values) for row, total in pairs])
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Takes a value to its normal score among the calibration rows, and no further than theirs."""
+
+    values: Array
+    scores: Array
+
+    @classmethod
+    def of(cls, sample: Array) -> Self:
+        scores = np.linspace(-3, 3, 25)
+        values, tie = np.unique(np.quantile(sample, ndtr(scores)), return_inverse=True)
+        return cls(values, np.bincount(tie, scores) / np.bincount(tie))
+
+    def __call__(self, values: Array) -> Array:
+        return np.interp(values, self.values, self.scores)
+
+
+def hats(scores: Array, grid: Array) -> Array:
+    """Each row's weights on an even grid's two nearest points, with shape (len(grid), n)."""
+    distance = np.abs(np.clip(scores, grid[0], grid[-1]) - grid[:, None])
+    return np.maximum(1 - distance / (grid[1] - grid[0]), 0)
+
+
+@dataclass(frozen=True)
+class QuantileTable:
+    """Quantiles at `SCORES` of a nearly Normal error, interpolated between the cells of a grid."""
+
+    first_grid: Array
+    second_grid: Array
+    # One row for each cell, with the second coordinate running fastest.
+    quantiles: Array
+
+    @classmethod
+    def fit(
+        cls, error: Array, weight: Array, coordinates: list[Array], grids: list[Array], worth: float
+    ) -> Self:
+        """Refine the Normal's quantiles in turn: by all rows, by one coordinate, and by both.
+
+        Each row is `worth` this share of an independent one.
+        """
+        order = np.argsort(error)
+        error, weights = error[order], weight[None, order]
+        quantiles = _refined(SCORES[None], error, weights, worth)
+        for scores, grid in zip(coordinates, grids, strict=True):
+            weights = (weights[:, None] * hats(scores[order], grid)).reshape(-1, len(error))
+            quantiles = _refined(np.repeat(quantiles, len(grid), axis=0), error, weights, worth)
+        return cls(grids[0], grids[1], quantiles)
+
+    def __call__(self, first: Array, second: Array) -> Array:
+        """Each row's quantiles, with shape (n, len(SCORES))."""
+        weights = hats(first, self.first_grid)[:, None] * hats(second, self.second_grid)
+        return weights.reshape(-1, len(first)).T @ self.quantiles
+
+
+def _refined(parent: Array, error: Array, weights: Array, worth: float) -> Array:
+    """Each cell's own quantiles, as far as its rows support them.
+
+    From the median outwards, a step is a multiple of the parent's. Where rows run out, the last
+    multiple carries on, so a cell with a short tail keeps it short.
+    """
+    own = weighted_quantiles(error, weights, LEVELS)
+    rows = worth * weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1e-300)
+    refined = parent.copy()
+    refined[:, MIDDLE] += (own - parent)[:, MIDDLE] * rows / (rows + 2 * PRIOR_ROWS)
+    for outwards in (-1, 1):
+        ratio = np.ones(len(parent))
+        for k in range(MIDDLE + outwards, MIDDLE + outwards * (MIDDLE + 1), outwards):
+            inner = k - outwards
+            step, between = parent[:, k] - parent[:, inner], rows * abs(LEVELS[k] - LEVELS[inner])
+            wanted = np.maximum((own[:, k] - refined[:, inner]) / step, LEAST_RATIO)
+            ratio += (wanted - ratio) * between / (between + PRIOR_ROWS)
+            refined[:, k] = refined[:, inner] + ratio * step
+    return refined
