@@ -18,8 +18,8 @@ PLAIN = {
     "lightgbm": LGBMRegressor(**CONFIG, verbose=-1),
 }
 # Generated sets by their rows, and real ones with the number of splits.
-SETS = {"1000": 5, "3000": 3, "10000": 3, "15000": 3, "50000": 1, "140000": 1}
-SETS |= {"concrete": 8, "kin8nm": 2, "power": 2, "bike_hourly": 2, "protein": 1, "diamonds": 1}
+SETS = {"1000": 3, "3000": 3, "10000": 3, "50000": 1, "140000": 1}
+SETS |= {"concrete": 5, "kin8nm": 2, "power": 2, "bike_hourly": 2, "protein": 1, "diamonds": 1}
 
 
 def splits(name):
@@ -33,14 +33,18 @@ def measure(plain, X, y, X_test, y_test):
     fit = timed(model.fit, X, y)[0] / timed(plain.fit, X, y)[0]
     many = np.resize(np.arange(len(y_test)), 20_000)
     rows = X_test.iloc[many] if isinstance(X_test, pd.DataFrame) else X_test[many]
-    ours, theirs = (min(timed(f, rows)[0] for _ in range(3)) for f in (model.predict_interval, plain.predict))
+    ours, theirs = (
+        min(timed(f, rows)[0] for _ in range(3)) for f in (model.predict_interval, plain.predict)
+    )
     dist, booster = model.predict_dist(X_test), model.get_booster("mu")
     trees = booster.num_trees() if hasattr(booster, "num_trees") else booster.num_boosted_rounds()
     return {
         "fit": fit,
         "predict": ours / theirs,
         "trees": trees / CONFIG["n_estimators"],
-        "rmse": np.sqrt(np.mean((dist.mean() - y_test) ** 2) / np.mean((plain.predict(X_test) - y_test) ** 2)),
+        "rmse": np.sqrt(
+            np.mean((dist.mean() - y_test) ** 2) / np.mean((plain.predict(X_test) - y_test) ** 2)
+        ),
         "crps": metrics.crps(y_test, dist),
         "coverage": metrics.coverage(y_test, dist),
     }
@@ -50,12 +54,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", default=list(SETS))
     warnings.simplefilter("ignore")
-    table = {}
     for name in parser.parse_args().sets:
         for backend, plain in PLAIN.items():
             runs = pd.DataFrame(measure(plain, *split) for split in splits(name))
-            table[name, backend] = runs.mean().to_dict() | runs[["fit", "predict"]].median().to_dict()
-    print(pd.DataFrame(table).T.to_string(float_format="{:.4g}".format))
+            row = runs.mean().to_dict() | runs[["fit", "predict"]].median().to_dict()
+            print(f"{name:12}{backend:9}", *(f"{k} {v:<8.4g}" for k, v in row.items()), flush=True)
 
 
 if __name__ == "__main__":

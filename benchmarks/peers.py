@@ -3,9 +3,9 @@
 Without a fixed config, a peer stops early on a fifth of the rows.
 """
 
-import lightgbm as lgb
 from itertools import islice
 
+import lightgbm as lgb
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split

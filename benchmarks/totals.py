@@ -19,14 +19,35 @@ def tasks():
     """By name: the family, the training rows, the test rows and the groups."""
     for family in ("lognormal", ZEROS):
         for rows in (8_000, 200_000):
-            yield f"Texas next month, {rows:,}, {family}", family, *data.texas_lags(rows, family == ZEROS), None
+            yield (
+                f"Texas next month, {rows:,}, {family}",
+                family,
+                *data.texas_lags(rows, family == ZEROS),
+                None,
+            )
         train, test = data.texas(keep_zeros=family == ZEROS)
         fifth = train[pd.factorize(train.entity)[0] % 5 == 0]
         for name, part in (("all", train), ("a fifth", fifth)):
-            yield f"Texas six months, {name}, {family}", family, part.X, part.y, test.X, test.y, part.entity
+            yield (
+                f"Texas six months, {name}, {family}",
+                family,
+                part.X,
+                part.y,
+                test.X,
+                test.y,
+                part.entity,
+            )
     X, y, X_test, y_test = next(data.splits("fremtpl2", 1))
     for family in ("normal", "poisson"):
-        yield f"fremtpl2 claim flag, {family}", family, X, 1.0 * (y > 0), X_test, 1.0 * (y_test > 0), None
+        yield (
+            f"fremtpl2 claim flag, {family}",
+            family,
+            X,
+            1.0 * (y > 0),
+            X_test,
+            1.0 * (y_test > 0),
+            None,
+        )
     yield f"medical_spend, {ZEROS}", ZEROS, *data.everyday("medical_spend"), None
 
 
@@ -35,7 +56,9 @@ def measure(config, family, X, y, X_test, y_test, groups):
         model = SNGBMRegressor(config, distribution=family, verbose=False).fit(X, y, groups=groups)
     mean, std = model.predict(X_test, return_std=True)
     error = np.sqrt(np.sum((mean - y_test) ** 2)) / y_test.sum()
-    return f"{mean.sum() / y_test.sum():.3f} ± {error:.3f} (std up to {std.max() / y.max():.1f} max y)"
+    return (
+        f"{mean.sum() / y_test.sum():.3f} ± {error:.3f} (std up to {std.max() / y.max():.1f} max y)"
+    )
 
 
 if __name__ == "__main__":

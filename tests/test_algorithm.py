@@ -120,7 +120,7 @@ def test_large_data_holds_rows_out_and_keeps_rare_features(backend):
     flag[::7_000] = 1
     X, y = np.c_[large.X, flag], large.y + 100 * flag
     model = SNGBMRegressor(estimator(backend, learning_rate=0.3, max_depth=4)).fit(X, y)
-    assert len(model.model_.parameters["mu"].owners) == 30
+    assert model.model_.parameters["mu"].forest.tree_count == 30
     assert np.mean((model.predict(X) - large.mu)[flag == 1]) > 50
     dist = model.predict_dist(np.c_[TEST.X, np.zeros(len(TEST.X))])
     assert np.mean(np.abs(dist.cdf(TEST.y) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.015)

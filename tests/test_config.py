@@ -112,7 +112,9 @@ def test_bad_booster_params(backend, overrides, message):
 def test_booster_params_reach_one_booster(backend):
     model = fit(estimator(backend), booster_params={"psi": {"max_depth": 1}})
     splits = {name: model.feature_importance(name, "weight").sum() for name in ("mu", "psi")}
-    trees = {name: len(parameter.owners) for name, parameter in model.model_.parameters.items()}
+    trees = {
+        name: parameter.forest.tree_count for name, parameter in model.model_.parameters.items()
+    }
     assert splits["psi"] == trees["psi"]
     assert splits["mu"] > 5 * trees["mu"]
 

@@ -309,7 +309,9 @@ def test_a_bent_shape_is_one_distribution(name):
     knots, values = (-3.0, -1.0, 0.0, 1.5, 2.0), np.array([-7.0, -0.8, 0.0, 1.0, 1.6])
     bent = families.WarpedNormal(knots, values)
     shape = families.WarpedNormal(knots, (values - bent.mean()) / bent.std())
-    dist = Calibration(as_family(name), shape=shape).distribution(POINTS)[0]
+    dist = Calibration(as_family(name), shape=shape).distribution(
+        {n: POINTS[n] for n in as_family(name).parameters}, {}
+    )[0]
 
     def expectation(function):
         def integrand(u):

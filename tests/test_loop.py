@@ -8,12 +8,12 @@ from scipy import integrate, optimize, stats
 from support import TRAIN, estimator, rmse
 
 from sngbm_plugins import SNGBMRegressor
-from sngbm_plugins._backends import bin_rows
 from sngbm_plugins._collective import ALONE
 from sngbm_plugins._data.frames import read_schema
 from sngbm_plugins._data.targets import Targets
 from sngbm_plugins._losses import make_loss
 from sngbm_plugins._losses.location_scale import NormalLoss
+from sngbm_plugins._training.data import DataSet, TrainingData
 from sngbm_plugins._training.lanes import Lanes
 from sngbm_plugins._training.line_search import line_search, loss_along
 from sngbm_plugins._training.out_of_fold_loop import LONGEST_PAUSE, Backoff, OutOfFoldLoop
@@ -75,9 +75,11 @@ def test_one_outlier_has_a_bounded_pull_on_psi():
 def test_with_mu_given_only_psi_grows(backend):
     rows, config = len(TRAIN.y), SNGBMRegressor(estimator(backend))._settings({}).config
     loss, targets = make_loss(Normal(), Targets(TRAIN.y, np.ones(rows)), ALONE, robust=True)
-    layout = plan(3, place_rows(rows, None, 0, ALONE), targets.weight > 0, rows, ALONE)
+    layout = plan(3, place_rows(rows, None, None, 0, ALONE), targets.weight > 0, rows, ALONE)
     schema = read_schema(TRAIN.X, wide_floats=True)
-    with closing(bin_rows(TRAIN.X, targets.weight, [], schema, ALONE, config)) as binned:
+    with closing(
+        TrainingData(schema, DataSet(TRAIN.X, targets), None, {}).bin(config, ALONE)
+    ) as binned:
         setup = Setup(binned, config, schema, loss, layout, targets, [], ALONE, 0, 1)
         ensembles = setup.ensembles({}, given=TRAIN.mu)
         loop = OutOfFoldLoop(loss, ensembles, targets, Lanes(1), ALONE, np.arange(rows), 30)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtrc, rel_entr
 
 from .._arrays import Array, Raw, dot, take, thin
 from .._distributions.location_scale import LogNormalPredictive
 from .._distributions.warped_normal import WarpedNormal
 from .calibration import Calibration, works_on_logs
-from .limits import KNOTS, Limits
+from .limits import Limits
 from .point_masses import PointMasses
 from .quantile_table import LEVELS, SCORES
 from .row_shape import ErrorQuantiles, RankQuantiles
@@ -18,14 +19,22 @@ from .unseen import Unseen
 
 # Shapes are compared by the pinball loss at these of `LEVELS`, from 4% to 96%, on this many rows.
 TRIED, TRIAL_ROWS = slice(6, 19, 2), 20_000
-# A shape that varies must lower it by this share, and by this many standard errors.
-LEAST_GAIN, LEAST_EVIDENCE = 0.004, 2.0
+# The shared shape is tested on the counts between these quantiles, in these bands of mu and psi.
+TESTED_LEVELS, TESTED_BANDS = [0.05, 0.2, 0.4, 0.6, 0.8, 0.95], [0.05, 0.25, 0.5, 0.75, 0.95]
+# It gives way if those counts cost this many nats a row, with at most this chance of an accident,
+LEAST_MISFIT, FALSE_ALARM = 0.005, 1e-3
+# or if it puts this share of the probability beyond the bounds.
+LEAST_OUTSIDE = 0.005
 # The rank booster must lower it by this share to be kept, and needs this many rows.
 LEAST_RANK_GAIN, RANK_ROWS = 0.002, 200
 # The ceiling on ln y lies at least this many typical sigmas above a row's mu, and ln 3 at least.
 HEADROOM_SIGMAS, LEAST_HEADROOM = 4.0, 1.1
-# The ceiling is needed if it would cut some row's deviation by this factor.
-CEILING_EFFECT = 2.0
+# It lies at the largest outcome of the rows with a psi as high or higher, taken at these shares of
+# the rows, and at this many at least.
+CEILING_BANDS, CEILING_ROWS = np.array([1, 0.3, 0.1, 0.03, 0.01]), 50
+# It is needed if it cuts a deviation that exceeds every outcome by this factor, or the total of
+# the means by this share.
+CEILING_EFFECT, CEILING_SHARE = 2.0, 0.01
 
 
 @dataclass
@@ -64,53 +73,69 @@ class RowFit:
         weight, size = self.unseen.targets.weight, np.minimum(np.abs(self._z), 3)
         return self.unseen.independent_rows(size) * dot(weight, weight) / weight.sum() ** 2
 
-    def _by_error(self, rows: Array) -> ErrorQuantiles:
+    def _by_error(self) -> ErrorQuantiles:
         assert self._base.shape is not None
+        rows = self._body
         weight, params = self.unseen.targets.weight[rows], take(self._params, rows)
         return ErrorQuantiles.fit(self._z[rows], weight, params, self._base.shape, self._worth)
 
     @cached_property
     def varies(self) -> bool:
-        """Whether a table, fitted on half of the rows, beats the shared shape on the other half."""
-        if len(self.support.masses):
+        """Whether these rows show that one shape does not describe them all."""
+        if len(self.support.masses) or self._needs_ceiling:
             return True
-        rows = thin(self._body, TRIAL_ROWS)
-        labels = rows if self.unseen.groups is None else self.unseen.groups[rows]
-        second = np.random.default_rng(0).permutation(labels.max(initial=0) + 1)[labels] % 2 == 1
-        if min(second.sum(), (~second).sum()) < RANK_ROWS / 4:
-            return False
         assert self._base.shape is not None
-        shared = _pinball(self._z[rows], self._base.shape.warp(SCORES)[None])
-        gains = shared.copy()
-        for half in (second, ~second):
-            z = self._by_error(rows[~half])(take(self._params, rows[half]), self._base.shape)
-            gains[half] -= _pinball(self._z[rows[half]], z)
-        trial = self.unseen.take(rows)
-        weight = trial.targets.weight / trial.targets.weight.sum()
-        gain = dot(weight, gains)
-        error = trial.standard_error(weight * (gains - gain))
-        return gain > max(LEAST_GAIN * dot(weight, shared), LEAST_EVIDENCE * error)
+        shape, weight, limits = self._base.shape, self.unseen.targets.weight, self._limits(False)
+        rows = thin(np.arange(len(weight)), TRIAL_ROWS)
+        params, bounds = take(self._params, rows), np.array([[limits.low], [limits.high]])
+        below, within = shape.cdf((bounds - params["mu"]) * np.exp(-params["psi"]))
+        if np.average(below + 1 - within, weights=weight[rows]) > LEAST_OUTSIDE:
+            return True
+        count = self._worth * weight.sum() ** 2 / dot(weight, weight)
+        place, shares = (
+            np.searchsorted(shape.ppf(TESTED_LEVELS), self._z),
+            np.diff([0, *TESTED_LEVELS, 1]),
+        )
+        for name in ("mu", "psi"):
+            band = np.searchsorted(np.quantile(params[name], TESTED_BANDS), self._params[name])
+            cells = np.bincount(
+                band * len(shares) + place, weight, (len(TESTED_BANDS) + 1) * len(shares)
+            )
+            found = cells.reshape(-1, len(shares)) / weight.sum()
+            misfit = rel_entr(found, found.sum(axis=1, keepdims=True) * shares).sum()
+            free = np.count_nonzero(found.sum(axis=1)) * len(TESTED_LEVELS)
+            if (
+                misfit - free / (2 * count) > LEAST_MISFIT
+                and chdtrc(free, 2 * count * misfit) < FALSE_ALARM
+            ):
+                return True
+        return False
+
+    @cached_property
+    def _needs_ceiling(self) -> bool:
+        """Whether some rows owe much of their mean or deviation to outcomes beyond any seen."""
+        if not self._logs:
+            return False
+        rows = np.argsort(self._params["psi"])[-200:]
+        params, offset = take(self._params, rows), self._offset[rows]
+        limited = self._limits(True).shape(self._base.z_quantiles(params, offset), params, offset)
+        with np.errstate(over="ignore"):
+            free, cut = (LogNormalPredictive(params, s) for s in (self._base.shape, limited))
+            deviation, (y, weight) = free.std(), (self.unseen.targets.y, self.unseen.targets.weight)
+            largest = np.exp((y - self._offset).max() + offset)
+            if np.any(deviation > np.maximum(CEILING_EFFECT * cut.std(), largest)):
+                return True
+            return dot(weight[rows], free.mean() - cut.mean()) > CEILING_SHARE * dot(
+                weight, np.exp(y)
+            )
 
     def limited(self, keep_mean: bool, ceiling: bool) -> Calibration:
         """The shared shape, with limits only if they change some row."""
-        limits = self._limits(ceiling)
-        rows = np.unique(
-            [f(self._params[n]) for f in (np.argmin, np.argmax) for n in ("mu", "psi")]
-        )
-        rows = np.union1d(rows, thin(np.arange(len(self.outcome)), 2_000))
-        params = take(self._params, rows)
         assert self._base.shape is not None
-        ends = self._params["mu"] + np.exp(self._params["psi"]) * self._base.shape.warp(
-            KNOTS[[1, -2], None]
-        )
-        needed = self.support.is_given or ends[0].min() < limits.low or ends[1].max() > limits.high
-        if limits.top is not None and not needed:
-            z = self._base.z_quantiles(params, self._offset[rows])
-            shapes = self._base.shape, limits.shape(z, params, self._offset[rows])
-            with np.errstate(over="ignore"):
-                free, cut = (LogNormalPredictive(params, shape).std() for shape in shapes)
-            needed = bool(np.any(free > CEILING_EFFECT * cut))
-        if not needed:
+        limits, ends = self._limits(ceiling), self._base.shape.warp(SCORES[[0, -1], None])
+        low, high = self._params["mu"] + np.exp(self._params["psi"]) * ends
+        is_crossed = low.min() < limits.low or high.max() > limits.high
+        if not (self.support.is_given or is_crossed or (ceiling and self._needs_ceiling)):
             return self.shared
         if keep_mean and not self._logs and np.isfinite([limits.low, limits.high]).any():
             ranged = (
@@ -128,7 +153,7 @@ class RowFit:
             self.unseen.targets.weight,
         )
         if len(self._body):
-            fitted = replace(fitted, by_error=self._by_error(self._body))
+            fitted = replace(fitted, by_error=self._by_error())
         if rank is not None and len(self._body) >= RANK_ROWS:
             fitted = self._blended(fitted, {**params, "rank": rank})
         if len(values := self.support.masses):
@@ -144,18 +169,23 @@ class RowFit:
         free, rows = take({**params, "mu": params["mu"] - offset}, self._body), self._body
         by_rank = RankQuantiles.fit((y - offset)[rows], weight[rows], free, self._worth)
         rows = thin(rows, TRIAL_ROWS)
-        params, both = take(params, rows), replace(by_error, by_rank=by_rank, rank_share=1.0)
-        mu, sigma = params["mu"][:, None], np.exp(params["psi"])[:, None]
-        first, second = (mu + sigma * c.z_quantiles(params, offset[rows]) for c in (by_error, both))
-        low, high = self._on_scale(np.array([self.support.low, self.support.high]))
-        shares = np.linspace(0, 1, 5)
-        losses = [
-            dot(weight[rows], _pinball(y[rows], np.clip(first + s * (second - first), low, high)))
-            for s in shares
-        ]
-        if min(losses) > (1 - LEAST_RANK_GAIN) * losses[0]:
+        params, both = take(params, rows), replace(by_error, by_rank=by_rank)
+        mu, sigma, y = params["mu"][:, None], np.exp(params["psi"])[:, None], y[rows, None]
+        first, second = (
+            mu + sigma * z[:, TRIED] for z in both.both_quantiles(params, offset[rows])
+        )
+        # The loss at each level, for each share of the second.
+        shares, levels, losses = np.linspace(0, 1, 5), LEVELS[TRIED], []
+        for share in shares:
+            error = y - first - share * (second - first)
+            losses.append(weight[rows] @ (error * (levels - (error < 0))))
+        by_side = np.array(
+            [np.transpose(losses)[side].sum(axis=0) for side in (levels < 0.5, levels >= 0.5)]
+        )
+        if by_side.min(axis=1).sum() > (1 - LEAST_RANK_GAIN) * by_side[:, 0].sum():
             return by_error
-        return replace(both, rank_share=float(shares[np.argmin(losses)]))
+        lower, upper = shares[by_side.argmin(axis=1)].tolist()
+        return replace(both, rank_shares=(lower, upper))
 
     def _with(self, limits: Limits) -> Calibration:
         bounds = (self.support.low, self.support.high) if self.support.is_given else None
@@ -171,8 +201,15 @@ class RowFit:
         limits = Limits(low, high, self.support.is_given, min(narrow, high - low) / 10)
         if not (self._logs and ceiling):
             return limits
-        top = float((self.unseen.targets.y - self._offset).max())
-        return replace(limits, top=top, headroom=max(HEADROOM_SIGMAS * typical, LEAST_HEADROOM))
+        order = np.argsort(-self._params["psi"])
+        last = (
+            np.clip(CEILING_BANDS * len(order), min(CEILING_ROWS, len(order)), None).astype(int) - 1
+        )
+        tops = np.maximum.accumulate((self.unseen.targets.y - self._offset)[order])[last]
+        headroom = max(HEADROOM_SIGMAS * typical, LEAST_HEADROOM)
+        return replace(
+            limits, top=np.array([self._params["psi"][order][last], tops]), headroom=headroom
+        )
 
     def _mean_at(self, bound: float, margin: float) -> float:
         """The mean for a row whose mu reaches a bound: what such rows really had."""
@@ -182,8 +219,3 @@ class RowFit:
             return bound + margin
         actual = np.average(targets.y[beyond], weights=targets.weight[beyond])
         return float(bound + side * max(side * (actual - bound), abs(margin)))
-
-
-def _pinball(y: Array, quantiles: Array) -> Array:
-    error = y[:, None] - quantiles[:, TRIED]
-    return (error * (LEVELS[TRIED] - (error < 0))).mean(axis=1)

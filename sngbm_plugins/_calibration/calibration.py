@@ -42,8 +42,8 @@ class Calibration:
     limits: Limits | None = None
     by_error: ErrorQuantiles | None = None
     by_rank: RankQuantiles | None = None
-    # The share of `by_rank` in a row's quantiles.
-    rank_share: float = 0.0
+    # The share of `by_rank` in a row's lower and upper quantiles.
+    rank_shares: tuple[float, float] = (0.0, 0.0)
     masses: PointMasses | None = None
     # Bounds that the user has set, in the units of y.
     bounds: tuple[float, float] | None = None
@@ -82,14 +82,21 @@ class Calibration:
         assert self.shape is not None
         if self.by_error is None:
             return np.tile(self.shape.warp(SCORES), (len(params["mu"]), 1))
-        z = self.by_error(params, self.shape)
         if self.by_rank is None:
-            return z
-        mu = params["mu"] - offset
-        by_rank = (self.by_rank({**params, "mu": mu}) - mu[:, None]) * np.exp(-params["psi"])[
-            :, None
-        ]
-        return z + self.rank_share * (by_rank - z)
+            return self.by_error(params, self.shape)
+        by_error, by_rank = self.both_quantiles(params, offset)
+        share = np.interp(SCORES, [-1, 1], self.rank_shares)
+        return np.sort(by_error + share * (by_rank - by_error))
+
+    def both_quantiles(self, params: Raw, offset: Any) -> tuple[Array, Array]:
+        assert self.shape and self.limits and self.by_error and self.by_rank
+        mu, sigma = params["mu"][:, None], np.exp(params["psi"])[:, None]
+        by_rank = (
+            self.by_rank({**params, "mu": params["mu"] - offset}) + offset[:, None] - mu
+        ) / sigma
+        # Within the bounds, or an impossible quantile would drag the blend towards it.
+        low, high = (self.limits.low - mu) / sigma, (self.limits.high - mu) / sigma
+        return np.clip(self.by_error(params, self.shape), low, high), by_rank
 
     def _row_shapes(self, limits: Limits, params: Raw, offsets: Raw) -> WarpedNormal:
         count = len(params["mu"])

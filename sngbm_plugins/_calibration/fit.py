@@ -15,7 +15,7 @@ from ..families import Family
 from .by_row import RANK_ROWS, RowFit
 from .calibration import Calibration, has_error_shape, works_on_logs
 from .corrections import shifted
-from .level import drift, fit_level, knows_groups, total_gap
+from .level import drift, fit_level, knows_groups, served_shift, total_gap
 from .shared import fit_shared
 from .support import Support
 from .unseen import CALIBRATION_ROWS, Unseen
@@ -95,9 +95,16 @@ class CalibrationFit:
             return self._rows.varying(None if rank is None else rank[self._informative])
         if self._rows is not None:
             fitted = self._rows.limited(keep_mean=self._rigid, ceiling=self._automatic)
-        if self.folds_differ or isinstance(self._loss, CensoredLoss):
+        if self.folds_differ:
             return fitted
-        return self._with_right_total(fitted)
+        if not isinstance(self._loss, CensoredLoss):
+            fitted = self._with_right_total(fitted)
+        if self._loss.least_squares:
+            return fitted
+        first = self._loss.parameters[0]
+        return shifted(
+            fitted, first, served_shift(self._unseen, first, fitted.correction(first).slope)
+        )
 
     def _with_right_total(self, fitted: Calibration) -> Calibration:
         """A likelihood aims at the mean only if its shape is right, so check the total itself."""

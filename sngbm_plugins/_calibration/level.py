@@ -78,13 +78,25 @@ def total_gap(unseen: Unseen, y: Array, mean: Array, variance: Array) -> float:
     return beyond_chance(gaps.sum(), error, LEAST_SQUARES_CHANCE) if np.isfinite(error) else 0.0
 
 
+def served_shift(unseen: Unseen, name: str, slope: float) -> float:
+    """What to add to a correction that was fitted to stand-ins, under a loss that biases boosters.
+
+    The served model overfits less, so its outputs lie less far off on average, on new rows as on
+    its own. They also vary less, which takes back about half of that.
+    """
+    if unseen.served_output is None or unseen.variance_removed:
+        return 0.0
+    gap = np.average(unseen.served_output - unseen.outputs[name], weights=unseen.targets.weight)
+    return float(-slope * gap / 2)
+
+
 def knows_groups(unseen: Unseen, name: str, error: Array) -> bool:
     """Whether the served model tells the groups apart, which its stand-ins could not.
 
     Their errors then hold for new groups, but say nothing of how to correct its mean. Memorising
     rows moves it towards each row's error; knowing groups, further still towards each group's.
     """
-    if unseen.groups is None or unseen.served_output is None:
+    if unseen.groups is None or unseen.served_output is None or unseen.groups_are_known:
         return False
     weight, groups = unseen.targets.weight, unseen.groups
     shared = (

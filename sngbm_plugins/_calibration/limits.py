@@ -9,8 +9,9 @@ from .._arrays import Array, Raw
 from .._distributions.warped_normal import WarpedNormal
 from .quantile_table import MIDDLE, SCORES
 
-# One more knot on each side sets the slope of the sliver that lies beyond the bounds.
-KNOTS = np.r_[SCORES[0] - 1, SCORES, SCORES[-1] + 1]
+# Two more knots on each side shape the sliver that lies beyond the bounds. Its far end is this
+# many times as wide as its near end, so that a real surprise has a bearable NLL.
+KNOTS, FAR_WIDTH = np.r_[SCORES[0] - [2, 1], SCORES, SCORES[-1] + [1, 2]], 10.0
 # In ln y: what passes the ceiling by d is put at SOFTNESS * log(1 + d / SOFTNESS) above it, and
 # the last sliver rises no faster than TAIL_SLOPE, which adds little to a mean or a deviation.
 SOFTNESS, TAIL_SLOPE = 0.25, 0.7
@@ -27,8 +28,9 @@ class Limits:
     is_given: bool
     # What lies beyond a bound, or within this margin of it, is squeezed into the margin.
     margin: float
-    # For ln y, a row's ceiling is the higher of `top` plus its offset and its mu plus `headroom`.
-    top: float | None = None
+    # For ln y, a row's ceiling is the higher of its mu plus `headroom`, and its offset plus the
+    # curve through `top`, whose first row is psi and whose second is the largest outcome there.
+    top: Array | None = None
     headroom: float = 0.0
     # If set, a row's mean stays mu, clipped to this range.
     mean_range: tuple[float, float] | None = None
@@ -38,10 +40,11 @@ class Limits:
         mu, sigma = params["mu"][:, None], np.exp(params["psi"])[:, None]
         # In units of sigma, as are the bounds below: near a large mu, y itself is too coarse.
         spread = np.maximum(
-            (z[:, [MIDDLE + 3]] - z[:, [MIDDLE - 3]]) / (2 * SCORES[MIDDLE + 3]), 1e-3
+            (z[:, [MIDDLE + 3]] - z[:, [MIDDLE - 3]]) / (2 * SCORES[MIDDLE + 3]), 0.1
         )
         if self.top is not None:
-            ceiling = np.maximum(self.top + offset - params["mu"], self.headroom)[:, None] / sigma
+            top = np.interp(params["psi"], *self.top)
+            ceiling = np.maximum(top + offset - params["mu"], self.headroom)[:, None] / sigma
             excess = np.maximum(z - ceiling, 0)
             z = z - excess + SOFTNESS / sigma * np.log1p(excess * sigma / SOFTNESS)
         low, high = (self.low - mu) / sigma, (self.high - mu) / sigma
@@ -51,12 +54,18 @@ class Limits:
             z = -_above(-z, -high, self.margin / sigma)
         z = z + LEAST_SLOPE * (spread + np.abs(z[:, [MIDDLE]]) / 1e3) * SCORES
         down, up = (np.maximum(np.diff(z[:, ends]) / 0.3, spread) for ends in ([0, 1], [-2, -1]))
+        far = FAR_WIDTH
         if self.top is not None:
             up = np.minimum(up, TAIL_SLOPE / sigma)
         if self.is_given:
+            far = 1.0
             down = np.minimum(down, np.maximum(z[:, :1] - low, np.diff(z[:, :2])) / 10)
             up = np.minimum(up, np.maximum(high - z[:, -1:], np.diff(z[:, -2:])) / 10)
-        shape = WarpedNormal(KNOTS, np.c_[z[:, :1] - down, z, z[:, -1:] + up])
+        far_up = up * (far if self.top is None else 1)
+        lowest, highest = z[:, :1] - down, z[:, -1:] + up
+        shape = WarpedNormal(
+            KNOTS, np.c_[lowest - far * down, lowest, z, highest, highest + far_up]
+        )
         if self.mean_range is None:
             return shape
         # Scaling towards a bound moves the mean, and keeps every quantile inside.

@@ -22,6 +22,8 @@ CENTRE_GRID, WIDTH_GRID = np.linspace(-2, 2, 5), np.linspace(-1.3, 1.3, 3)
 CURVE_GRID = np.linspace(-2.5, 2.5, 7)
 # No row's width in ranks is under this share of the average, where a regression may put it.
 LEAST_WIDTH = 0.3
+# Q rises by at least this share of its usual slope.
+LEAST_SLOPE = 0.002
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,13 @@ class RankQuantiles:
         # Q ends where the rows do, and then goes on at the slope that it has in the middle.
         knots = np.linspace(-1, 1, 41) * -ndtri(0.5 / len(y))
         values = weighted_quantiles(y, weight, ndtr(knots))[0]
-        beyond = 10 * np.ptp(np.interp([-0.5, 0.5], knots, values))
+        slope = np.ptp(np.interp([-1, 1], knots, values)) / 2 or np.std(y)
+        # Ties would earn infinite density.
+        values = (
+            np.r_[0, np.cumsum(np.maximum(np.diff(values), LEAST_SLOPE * slope * np.diff(knots)))]
+            + values[0]
+        )
+        beyond = 10 * slope
         knots = np.r_[knots[0] - 10, knots, knots[-1] + 10]
         return cls(
             regression, width, table, knots, np.r_[values[0] - beyond, values, values[-1] + beyond]

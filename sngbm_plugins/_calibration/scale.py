@@ -6,6 +6,10 @@ from scipy.special import ndtri, stdtrit
 from .._arrays import Array, dot
 from .unseen import Unseen
 
+# If a share b of a booster's squared error is variance between boosters, that error falls as the
+# rows to the power of this times b^2. The figure is a fit to nine generated and real data sets.
+LEARNING_EXPONENT = 3.0
+
 
 def new_row_factor(unseen: Unseen, error: Array, sigma: Array, slope: float) -> float:
     """The served model's errors on new rows, over these (NaN: unknown). mu has this `slope`."""
@@ -30,7 +34,10 @@ def _gain(unseen: Unseen, error: Array, sigma: Array, slope: float) -> float:
     if other <= 0.7 * own:
         return 1.0
     between = (dot(scaled, np.abs(gap)) / ((own + other) / 2)) ** 2 / 2
-    return float(np.sqrt(1 - min(between, 0.5) * unseen.variance_removed))
+    between = min(between, 0.5)
+    if unseen.variance_removed:
+        return float(np.sqrt(1 - between * unseen.variance_removed))
+    return float(unseen.row_ratio ** (-LEARNING_EXPONENT * between**2 / 2))
 
 
 def _small_sample_margin(rows: float) -> float:

@@ -1,6 +1,6 @@
 """The input of calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,14 +28,26 @@ class Unseen:
     second_output: Array | None = None
     # The first parameter from the served model, where that has learnt from these rows.
     served_output: Array | None = None
-    # The share of the variance between stand-ins that the served model is free of.
+    # The share of the variance between stand-ins that the served model averages out, if any.
     variance_removed: float = 0.0
+    # The served model's training rows over a stand-in's.
+    row_ratio: float = 1.0
+    # The stand-ins have learnt from other rows of the same groups.
+    groups_are_known: bool = False
 
     def take(self, rows: Rows) -> "Unseen":
         optional = self.groups, self.parts, self.second_output, self.served_output
         groups, parts, second, served = (v if v is None else v[rows] for v in optional)
         targets, outputs = self.targets.take(rows), take(self.outputs, rows)
-        return Unseen(targets, outputs, groups, parts, second, served, self.variance_removed)
+        return replace(
+            self,
+            targets=targets,
+            outputs=outputs,
+            groups=groups,
+            parts=parts,
+            second_output=second,
+            served_output=served,
+        )
 
     def standard_error(self, terms: Array) -> float:
         """That of the sum of terms with mean 0, allowing for what a group's rows share."""

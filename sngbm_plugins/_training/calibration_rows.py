@@ -14,10 +14,6 @@ from .loop import Lockstep
 from .splits import Layout
 from .user_splits import Pairs
 
-# A booster's squared error falls as its rows to the power of this times the share of that error
-# which is variance between boosters. The figure is a fit to generated and real data sets.
-LEARNING_EXPONENT = 1.0
-
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -51,7 +47,11 @@ class CalibrationRows:
         else:
             outputs = {e.name: e.output(rows) for e in ensembles}
             second = ensembles[0].second_output(rows)
-            served = ensembles[0].whole_output(rows, loop.targets.y) if self.new_groups else None
+            served = (
+                ensembles[0].whole_output(rows, loop.targets.y)
+                if self.new_groups or not loop.loss.least_squares
+                else None
+            )
         steps, intercepts = (
             {e.name: len(e.steps) for e in ensembles},
             {e.name: e.intercept for e in ensembles},
@@ -64,13 +64,20 @@ class CalibrationRows:
         labels, parts, second, served = (v if v is None else workers.gather(v) for v in optional)
         groups = None if labels is None else np.unique(labels, return_inverse=True)[1]
         outputs = {name: workers.gather(values) for name, values in end.outputs.items()}
-        if layout.is_averaged:
-            removed = 1 - sum(split.share**2 for split in layout.main)
-        else:
-            sizes = [workers.count(layout.main[k].train) for k in (0, -1)]
-            removed = LEARNING_EXPONENT * float(np.log(sizes[1] / sizes[0]))
+        removed = 1 - sum(split.share**2 for split in layout.main)
+        stand_in, whole = (workers.count(layout.main[k].train) for k in (0, -1))
         targets = self.targets.map(workers.gather)
-        return Unseen(targets, outputs, groups, parts, second, served, removed)
+        return Unseen(
+            targets,
+            outputs,
+            groups,
+            parts,
+            second,
+            served,
+            removed,
+            whole / stand_in,
+            not self.new_groups,
+        )
 
 
 def out_of_fold_rows(

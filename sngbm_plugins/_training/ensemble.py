@@ -33,6 +33,16 @@ class Ensemble:
     steps: list[float] = field(default_factory=list)
     _test_sum: Array | None = None
 
+    @property
+    def due(self) -> list[Booster]:
+        """The boosters that grow a tree for the next step."""
+        return [b for b in self.boosters if len(self.steps) % b.pace == b.turn]
+
+    @property
+    def lead(self) -> Booster:
+        """The booster on whose rows the step is searched for."""
+        return next(booster for booster in self.boosters if booster.share)
+
     def output(self, rows: Rows) -> Array:
         """The intercept and trees, each row's from the booster that has it as a test row."""
         if self._test_sum is None:
@@ -54,13 +64,21 @@ class Ensemble:
                 values[scored[~is_test]] = booster.scored_sum[~is_test]
         return values[rows] + self.intercept
 
+    def sum_of(self, booster: Booster, y: Array) -> Array:
+        """One booster's sum of trees, on its training and scored rows among all."""
+        values, (train, scored) = np.zeros(len(y)), (booster.rows.train, booster.rows.scored)
+        values[train] = (
+            booster.fitted(y[train], self.intercept) - self.offset[train] - self.intercept
+        )
+        if scored is not None:
+            values[scored] = booster.scored_sum
+        return values
+
     def whole_output(self, rows: Array, y: Array) -> Array | None:
         """`output` from the booster on all rows, if there is one."""
-        if not self.boosters or (whole := self.boosters[-1]).rows.scored is not None:
+        if not self.boosters or self.boosters[-1].rows.scored is not None:
             return None
-        values, train = np.zeros(len(self.offset)), whole.rows.train
-        values[train] = whole.fitted(y[train], self.intercept) - self.offset[train]
-        return values[rows]
+        return self.sum_of(self.boosters[-1], y)[rows] + self.intercept
 
     def direction(self, output: Array) -> Array:
         """A tree's output at learning rate 1, in the parameter's units."""
@@ -72,11 +90,12 @@ class Ensemble:
 
     def advance(self, step: float) -> None:
         """Add `step` times the last trees, which already include the learning rate."""
+        grown = self.due
         self.steps.append(step)
         if step == 0:
             return
         self._test_sum = None
-        for booster in self.boosters:
+        for booster in grown:
             booster.advance(step)
             if not booster.share:
                 continue

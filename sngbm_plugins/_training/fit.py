@@ -18,7 +18,6 @@ from .._losses import make_loss
 from .._model.model import Model, Parameter
 from .calibration_rows import CalibrationRows, eval_rows, out_of_fold_rows
 from .data import TrainingData
-from .ensemble import Ensemble
 from .lanes import Lanes, lane_count
 from .loop import Lockstep, PublishedLoop
 from .monitor import Monitor
@@ -61,9 +60,7 @@ def fit_model(
     # Stage 2: boosting.
     config = sized_config(settings.config, rows, layout.in_sample, bool(data.evals))
     with closing(data.bin(config, workers)) as binned:
-        count = lane_count(
-            binned, config, len(layout.main), rows * len(data.schema.columns), workers
-        )
+        count = lane_count(binned, config, len(layout.main), workers)
         sizes, threads = [len(e.targets) for e in data.evals.values()], thread_count(config.threads)
         setup = Setup(
             binned,
@@ -174,8 +171,9 @@ class _Boosting:
             return PublishedLoop(*common)
         return OutOfFoldLoop(*common, self.unseen.rows, setup.config.rounds)
 
-    def regrow(self, config: Config) -> Ensemble:
+    def regrow(self, config: Config) -> list[Array]:
         loop = self.loop(replace(self.setup, config=config), {})
         for _ in range(config.rounds):
             loop.step(1.0)
-        return loop.ensembles[0]
+        first = loop.ensembles[0]
+        return [first.sum_of(booster, loop.targets.y) for booster in first.boosters]

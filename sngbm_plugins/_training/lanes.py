@@ -1,6 +1,5 @@
 """Grow independent trees at the same time, each booster always on the same thread."""
 
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -8,21 +7,16 @@ from .._backends.config import Config, thread_count
 from .._backends.protocol import Binned
 from .._collective import Collective
 
-# With fewer cells than this for each core, more threads do not speed up one booster.
-LANE_CELLS = 100_000
 
-
-def lane_count(
-    binned: Binned, config: Config, boosters: int, cells: int, workers: Collective
-) -> int:
+def lane_count(binned: Binned, config: Config, boosters: int, workers: Collective) -> int:
     """How many of the first parameter's boosters grow at once, each with its share of threads."""
     on_cpu = config.params.get("device", config.params.get("device_type", "cpu")) == "cpu"
     # A cluster's collective calls must come from one thread, in one order.
     if workers.size > 1 or not (binned.concurrent and on_cpu):
         return 1
     threads = thread_count(config.threads)
-    # On more data, a lane count that leaves a thread or a lane idle costs more than it gains.
-    return min(threads, boosters) if cells < LANE_CELLS * threads else math.gcd(threads, boosters)
+    # Every lane gets as many threads, and none is left idle.
+    return max(count for count in range(1, boosters + 1) if threads % count == 0)
 
 
 class Lanes:
@@ -30,21 +24,28 @@ class Lanes:
 
     def __init__(self, count: int) -> None:
         self._threads = [ThreadPoolExecutor(1) for _ in range(count - 1)]
-        self._started = False
+        self._calls = 0
+
+    def assign(self, costs: Sequence[float]) -> list[int]:
+        """A lane for each of some jobs that run together, so that the lanes' loads are even."""
+        loads, lanes = [0.0] * (len(self._threads) + 1), [0] * len(costs)
+        for job in sorted(range(len(costs)), key=lambda job: -costs[job]):
+            lanes[job] = loads.index(min(loads))
+            loads[lanes[job]] += costs[job]
+        return lanes
 
     def run(self, jobs: Sequence[tuple[int, Callable[[], None]]]) -> None:
-        """Run each job on the lane of its number. Lane 0 is the caller's thread."""
+        """Run each job on its lane. Lane 0 is the caller's thread."""
         futures, mine = [], []
-        for number, job in jobs:
-            lane = number % (len(self._threads) + 1)
+        for lane, job in jobs:
             if lane == 0:
                 mine.append(job)
                 continue
             futures.append(self._threads[lane - 1].submit(job))
-            if not self._started:
+            if not self._calls:
                 # A shared matrix may build its index on first use, so first use is in turn.
                 wait(futures)
-        self._started = True
+        self._calls += 1
         try:
             for job in mine:
                 job()

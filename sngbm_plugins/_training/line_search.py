@@ -9,22 +9,22 @@ from .._arrays import Array, Raw, dot
 from .._collective import Collective
 from .._losses import Loss
 
-TOLERANCE = 1e-4
-
 # This worker's part of the loss, as a function of the step.
 Term = Callable[[float], float]
 
 
-def line_search(terms: Sequence[Term], workers: Collective, longest: float) -> float:
+def line_search(
+    terms: Sequence[Term], workers: Collective, longest: float, tolerance: float = 1e-4
+) -> float:
     """The step in [0, longest] with the least loss over all workers."""
 
     def total(step: float) -> float:
         return float(workers.sum(sum(term(step) for term in terms)))
 
     at_longest, at_zero = total(longest), total(0.0)
-    if at_longest < at_zero and at_longest <= total(longest - 10 * TOLERANCE):
+    if at_longest < at_zero and at_longest <= total(longest - tolerance):
         return longest
-    found = optimize.minimize_scalar(total, bounds=(0, longest), options={"xatol": TOLERANCE})
+    found = optimize.minimize_scalar(total, bounds=(0, longest), options={"xatol": tolerance})
     return float(found.x) if found.fun < at_zero else 0.0
 
 

@@ -30,14 +30,15 @@ def grow_trees(
         others = params_at([e for e in ensembles if e is not ensemble], booster.rows.train)
         return others | {ensemble.name: booster.train_sum + ensemble.intercept}
 
-    boosters = [(e, booster) for e in ensembles for booster in e.boosters]
-    lanes.run(
-        [
-            (lane, partial(booster.grow, e.name, loss, partial(own_params, e)))
-            for lane, (e, booster) in enumerate(boosters)
-            if e in growing
-        ]
-    )
+    jobs = []
+    for e in growing:
+        own_lanes = lanes.assign(
+            [booster.rows.train_count / booster.pace for booster in e.boosters]
+        )
+        for lane, booster in zip(own_lanes, e.boosters, strict=True):
+            if booster in e.due:
+                jobs.append((lane, partial(booster.grow, e.name, loss, partial(own_params, e))))
+    lanes.run(jobs)
 
 
 @dataclass

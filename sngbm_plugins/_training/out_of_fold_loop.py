@@ -12,7 +12,10 @@ from .line_search import Term, line_search, loss_along
 from .loop import LONGEST_STEP, SEARCH_ROWS, Lockstep, grow_trees
 
 # psi's term sways the step least, so it gets fewer rows.
-SPREAD_SEARCH_ROWS = 10_000
+SPREAD_SEARCH_ROWS = 4_000
+# A step that is 1% off changes the loss by next to nothing.
+TOLERANCE = 0.01
+# In the booster's own rounds.
 LONGEST_PAUSE = 8
 # psi waits while log sigma falls by more than this times the learning rate in a round. Until
 # then it would learn a pattern of errors that mu is about to remove.
@@ -59,7 +62,7 @@ class OutOfFoldLoop(Lockstep):
     def step(self, rate_factor: float) -> None:
         first, *others = self.ensembles
         active = [ensemble for ensemble in others if self._is_active(ensemble)]
-        # Every booster grows in the first round, so that each has a model to merge.
+        # Every ensemble grows in the first round, so that each has a model to merge.
         idle = [] if self.round else [ensemble for ensemble in others if ensemble not in active]
         grow_trees([first, *active, *idle], self.ensembles, self.loss, self.lanes)
         for ensemble in idle:
@@ -68,7 +71,7 @@ class OutOfFoldLoop(Lockstep):
         longest = 1.0 if self.loss.least_squares else LONGEST_STEP
         moving = [ensemble for ensemble in (first, *active) if ensemble.boosters]
         terms = [self._term(ensemble, alone=not active) for ensemble in moving]
-        step = rate_factor * line_search(terms, self.workers, longest)
+        step = rate_factor * line_search(terms, self.workers, longest, TOLERANCE)
         first.advance(step)
         self.round += 1
         for ensemble in others:
@@ -95,8 +98,8 @@ class OutOfFoldLoop(Lockstep):
         return self.round >= backoff.until and (backoff.trees + 1) * ensemble.pace <= self.round + 1
 
     def _term(self, ensemble: Ensemble, alone: bool) -> Term:
-        """One parameter's loss on the rows that its first booster learns from."""
-        booster = ensemble.boosters[0]
+        """One parameter's loss on the rows that its lead booster learns from."""
+        booster = ensemble.lead
         if isinstance(booster, ResidualBooster):
             (slope, curvature), rate = booster.parabola(), ensemble.learning_rate
             scale = 1.0 if alone else self._typical_precision(ensemble)

@@ -11,7 +11,6 @@ from .._backends import BACKENDS
 from .._backends.config import Config, Scope
 from .._model.model import Model
 from .data import TrainingData
-from .ensemble import Ensemble
 from .setup import HeadStart
 from .splits import Layout
 
@@ -27,10 +26,14 @@ class Earlier:
     config: Config
 
     def head_starts(
-        self, data: TrainingData, layout: Layout, regrow: Callable[[Config], Ensemble], now: Config
+        self,
+        data: TrainingData,
+        layout: Layout,
+        regrow: Callable[[Config], list[Array]],
+        now: Config,
     ) -> dict[str, HeadStart]:
-        """What each booster starts from. `regrow` fits a config, and gives its first ensemble."""
-        names, X = self.model.family.parameters, data.train.X
+        """What each booster starts from. `regrow` fits a config, and gives each booster's sum."""
+        names = self.model.family.parameters
         starts = {}
         for name in names:
             parameter, boosters = self.model.parameters[name], len(layout.splits_of(name, names[0]))
@@ -42,13 +45,9 @@ class Earlier:
         if layout.in_sample or not self._has_seen_all(data):
             return starts
         # Its blind boosters are gone, so they are grown again. The other parameters start afresh.
-        ensemble, start = regrow(self._config_to_regrow(now)), starts[names[0]]
-        forest, by_booster = BACKENDS[now.backend].FOREST, list(start.by_booster)
-        for k, split in enumerate(layout.main):
-            if split.test is not None:
-                alone = np.arange(len(layout.main)) == k
-                trees = forest.merge(ensemble.parts(len(ensemble.steps), alone)).predict(X)
-                by_booster[k] = ensemble.unit * trees.astype(float)
+        sums, start = regrow(self._config_to_regrow(now)), starts[names[0]]
+        listed = zip(layout.main, start.by_booster, sums, strict=True)
+        by_booster = [own if split.test is None else blind for split, own, blind in listed]
         return {names[0]: HeadStart(by_booster, start.evals)}
 
     def part(self, name: str, unit: float) -> tuple[Any, Array]:

@@ -12,7 +12,7 @@ from .user_splits import Pairs, is_off
 
 # The number of folds, under each number of rows. From the last, a share is held out instead.
 HOLD_OUT_ROWS = 150_000
-FOLDS = {10_000: 3, HOLD_OUT_ROWS: 2}
+FOLDS = {2_000: 5, HOLD_OUT_ROWS: 3}
 # Folds that are averaged must each be nearly as good as a booster on all rows.
 AVERAGED_FOLDS = {20_000: 5, HOLD_OUT_ROWS: 3}
 # Of a held-out part with this many rows, this share is kept from psi too, to check and calibrate.
@@ -193,10 +193,10 @@ def _cross_fit(
         ]
         main = blinded if all(workers.count(split.train) for split in blinded) else main
     spread = main
-    if not is_complete or (len(main) > 3 and not average):
-        # Three boosters are enough for a spread, so folds are joined.
-        tests = [_union_of_tests(main[k::3]) for k in range(min(len(main), 3))]
-        spread = _equal_shares([(unseen & ~test, test) for test in tests])
+    if not (is_complete and average):
+        # Two boosters are enough for a spread. Each has a half of every test part.
+        halves = _filled(_folds(2, inner, unseen)[0], workers)
+        spread = _equal_shares(halves or [(unseen & ~test, test) for _, test in pairs])
     others = (
         spread if is_complete else [replace(s, train=used & ~_union_of_tests([s])) for s in spread]
     )
