@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.feature_selection import RFE
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -147,16 +149,30 @@ def uncertainty_threshold(
 
 def predict_dist(estimator: Any, X: Any, **arguments: Any) -> Predictive:
     """`predict_dist` of an estimator that may sit inside a Pipeline or a fitted search."""
-    if isinstance(estimator, Pipeline):
-        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-        return predict_dist(estimator[-1], X, **arguments)
-    if hasattr(estimator, "best_estimator_"):
-        return predict_dist(estimator.best_estimator_, X, **arguments)
-    dist: Predictive = estimator.predict_dist(X, **arguments)
+    model, X = _unwrapped(estimator, X)
+    dist: Predictive = model.predict_dist(X, **arguments)
     return dist
 
 
-class DistributionScorer:
+def _unwrapped(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """The model inside scikit-learn's wrappers, and the features as they reach it."""
+    if isinstance(estimator, FrozenEstimator):
+        return _unwrapped(estimator.estimator, X)
+    if isinstance(estimator, Pipeline):
+        return _unwrapped(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+    if hasattr(estimator, "best_estimator_"):
+        return _unwrapped(estimator.best_estimator_, X)
+    if isinstance(estimator, RFE):
+        return _unwrapped(estimator.estimator_, estimator.transform(X))
+    if not hasattr(estimator, "predict_dist"):
+        raise TypeError(
+            f"{type(estimator).__name__} gives no distribution. One can come through a Pipeline, a "
+            'fitted search, RFE or FrozenEstimator. For a log target, use distribution="lognormal".'
+        )
+    return estimator, X
+
+
+class _DistributionScorer:
     """A scikit-learn scorer. It returns the negated score, so that higher is better."""
 
     def __init__(self, score: Callable[..., float]) -> None:
@@ -166,16 +182,37 @@ class DistributionScorer:
         return f"{self.score.__name__}_scorer"
 
     def __call__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        censoring: Any = None,
     ) -> float:
-        return -self.score(y, predict_dist(estimator, X, base_margin=base_margin), sample_weight)
+        model, X = _unwrapped(estimator, X)
+        if censoring is None and getattr(getattr(model, "model_", None), "is_censored", False):
+            raise ValueError(
+                "The model was fitted with censoring, so the scorer needs it too: turn on "
+                "scikit-learn's metadata routing, or pass censoring=0 for exact outcomes."
+            )
+        dist = model.predict_dist(X, base_margin=base_margin)
+        if censoring is None or not np.any(censoring):
+            return -self.score(y, dist, sample_weight)
+        if self.score is not nll:
+            raise ValueError(f"{self!r} cannot score rows with censoring. Use nll_scorer.")
+        return -nll(y, dist, sample_weight, censoring=censoring)
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=repr(self))
-        for name in ("sample_weight", "base_margin"):
+        for name in ("sample_weight", "base_margin", "censoring"):
             request.score.add_request(param=name, alias=True)
         return request
 
+    def _accept_sample_weight(self) -> bool:
+        """A search asks this of each of several scorers, and has no public way to."""
+        return True
 
-nll_scorer = DistributionScorer(nll)
-crps_scorer = DistributionScorer(crps)
+
+nll_scorer = _DistributionScorer(nll)
+crps_scorer = _DistributionScorer(crps)

@@ -41,6 +41,8 @@ class Rules:
     backend: str
     scope: Mapping[str, Scope]
     refused: Mapping[str, Refusal]
+    # Lockstep cannot follow these, except at the values listed, so the backend trains mu itself.
+    by_backend: Mapping[str, tuple[Any, ...]]
     # Parameters in the target's units, with the power of that unit.
     unit_powers: Mapping[str, int]
     # Parameters that grow with the number of rows, with their defaults.
@@ -52,10 +54,18 @@ class Rules:
                 if value not in self.refused[name].harmless:
                     reason = self.refused[name].reason
                     raise ValueError(f"{name}={value!r} is not supported: {reason}.")
-            elif name not in self.scope:
+            elif name not in self.scope and name not in self.by_backend:
                 close = difflib.get_close_matches(name, [*self.scope, *self.refused], n=1)
                 hint = f" Did you mean {close[0]!r}?" if close else ""
                 raise ValueError(f"{name!r} is not a parameter of {self.backend}.{hint}")
+
+    def needs_backend(self, params: Mapping[str, Any]) -> str | None:
+        """The first setting that lockstep cannot follow, if there is one."""
+        for name in sorted(params.keys() & self.by_backend.keys()):
+            value = params[name].lower() if isinstance(params[name], str) else params[name]
+            if value not in self.by_backend[name]:
+                return f"{name}={params[name]!r}"
+        return None
 
     def select(self, params: Mapping[str, Any], *scopes: Scope) -> dict[str, Any]:
         return {name: value for name, value in params.items() if self.scope.get(name) in scopes}
@@ -111,9 +121,13 @@ class Config:
     threads: int | None = None
     seed: Any = None
     base_score: float | None = None
+    # The start on mu's own scale, in place of the best constant.
+    base_margin: float | None = None
     missing: float = np.nan
     # Numeric columns that hold category codes, by name or position.
     code_columns: tuple[str | int, ...] = ()
+    # They are the only categorical features, and other categories count as numbers.
+    only_code_columns: bool = False
     feature_weights: Any = None
     metrics: tuple[Metric, ...] = ()
     stopping: Stopping | None = None
@@ -121,6 +135,9 @@ class Config:
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # No estimator was given: the trees suit the data's size, and unseen rows pick the rounds.
     automatic: bool = False
+    # Why lockstep does not train mu, if it does not, and the fit arguments for the backend then.
+    by_backend: str | None = None
+    fit_arguments: Mapping[str, Any] = field(default_factory=dict)
 
 
 def as_list(value: Any) -> list[Any]:

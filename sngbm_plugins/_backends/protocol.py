@@ -119,6 +119,10 @@ class Backend(Protocol):
     NAME: str
     RULES: Rules
     FOREST: type[Forest]
+    # A Forecaster class, whose `of` takes a fitted estimator or a booster.
+    FORECASTER: Any
+    # Whether it reads an ordered category as a number, and whether it keeps float64 features.
+    READS_ORDER: bool
     WIDE_FLOATS: bool
     EVAL_PREFIX: str
     DEFAULT_METRIC: MeanLoss
@@ -153,6 +157,11 @@ class Backend(Protocol):
         config: Config,
         workers: Collective,
     ) -> Binned: ...
+
+    def estimator_trainer(
+        self, estimator: Any, config: Config, schema: Schema, data_sets: Sequence[Any]
+    ) -> Any:
+        """A Trainer, for features and targets of the training rows and then each eval set."""
 
     def make_callbacks(self, config: Config) -> Callbacks: ...
 

@@ -28,14 +28,20 @@ class Forecast:
 
 Metric = Callable[[Forecast], list[Score]]
 
+
+def _poisson(y: Array, mean: Array) -> Array:
+    return mean - xlogy(y, mean)
+
+
+# The Poisson losses clamp the mean where each backend does.
 ROW_LOSSES: dict[str, RowLoss] = {
     "squared": lambda y, mean: (y - mean) ** 2,
     "absolute": lambda y, mean: np.abs(y - mean),
     "relative": lambda y, mean: np.abs((y - mean) / y),
     "relative_to_at_least_1": lambda y, mean: np.abs(y - mean) / np.maximum(np.abs(y), 1),
     "squared_log": lambda y, mean: (np.log1p(y) - np.log1p(mean)) ** 2,
-    "poisson": lambda y, mean: mean - xlogy(y, mean) + gammaln(y + 1),
-    "poisson_kernel": lambda y, mean: mean - xlogy(y, mean),
+    "poisson": lambda y, mean: _poisson(y, np.maximum(mean, 1e-16)) + gammaln(y + 1),
+    "poisson_kernel": lambda y, mean: _poisson(y, np.maximum(mean, 1e-10)),
     "gamma": lambda y, mean: y / mean + np.log(mean),
     "gamma_deviance": lambda y, mean: 2 * (y / mean - np.log(y / mean) - 1),
 }

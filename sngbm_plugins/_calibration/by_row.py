@@ -82,6 +82,8 @@ class RowFit:
     @cached_property
     def varies(self) -> bool:
         """Whether these rows show that one shape does not describe them all."""
+        if not np.ptp(self.unseen.targets.y) and not len(self.support.masses):
+            return False
         if len(self.support.masses) or self._needs_ceiling:
             return True
         assert self._base.shape is not None
@@ -198,7 +200,14 @@ class RowFit:
     def _limits(self, ceiling: bool) -> Limits:
         low, high = self._on_scale(np.array([self.support.low, self.support.high])).tolist()
         narrow, typical = np.exp(np.quantile(self._params["psi"], [0.05, 0.5])).tolist()
-        limits = Limits(low, high, self.support.is_given, min(narrow, high - low) / 10)
+        y = self.unseen.targets.y[self._body]
+        inside = np.minimum(y - low, high - y)
+        inside = inside[(inside > 0) & (inside < np.inf)]
+        # The margin holds few real outcomes, so that squeezing it does little harm.
+        margin = min(
+            narrow / 10, float(np.quantile(inside, 0.01)) if len(inside) else (high - low) / 10
+        )
+        limits = Limits(low, high, self.support.is_given, margin)
         if not (self._logs and ceiling):
             return limits
         order = np.argsort(-self._params["psi"])

@@ -15,6 +15,7 @@ from .unseen import Unseen
 # A correction of this many standard errors is taken for chance. Least squares is unbiased unless
 # something has changed, so it needs more evidence than the other losses do.
 CHANCE, LEAST_SQUARES_CHANCE = 1.0, 2.5
+LEAST_SLOPE_GAIN = 0.003
 # With fewer groups, leaving one out biases the slope, and its standard error is unknown.
 SLOPE_GROUPS = 20
 # The served model knows the groups if that would remove this share of the squared error.
@@ -51,6 +52,9 @@ def fit_level(loss: Loss, unseen: Unseen) -> Calibration:
     if extra := slope - 1:
         error = unseen.standard_error(gradient * spread) / dot(information, spread, spread)
         extra = beyond_chance(extra, error, chance)
+        # Its gain in NLL. A least-squares mean stays the plain estimator's unless that is worth it.
+        gain = extra**2 * dot(information, spread, spread) / weight.sum() / 2
+        extra *= not loss.least_squares or gain > LEAST_SLOPE_GAIN
     if extra != slope - 1:
         best = corrected(best, first, Affine(intercept + (slope - 1 - extra) * centre, 1 + extra))
         best = refit(loss, unseen, best, (first,), slopes=False)

@@ -48,11 +48,12 @@ class Limits:
             excess = np.maximum(z - ceiling, 0)
             z = z - excess + SOFTNESS / sigma * np.log1p(excess * sigma / SOFTNESS)
         low, high = (self.low - mu) / sigma, (self.high - mu) / sigma
+        rise = LEAST_SLOPE * (spread + np.abs(z[:, [MIDDLE]]) / 1e3)
         if np.isfinite(self.low):
-            z = _above(z, low, self.margin / sigma)
+            z = _above(z, low - rise * SCORES[0], self.margin / sigma)
         if np.isfinite(self.high):
-            z = -_above(-z, -high, self.margin / sigma)
-        z = z + LEAST_SLOPE * (spread + np.abs(z[:, [MIDDLE]]) / 1e3) * SCORES
+            z = -_above(-z, rise * SCORES[-1] - high, self.margin / sigma)
+        z = z + rise * SCORES
         down, up = (np.maximum(np.diff(z[:, ends]) / 0.3, spread) for ends in ([0, 1], [-2, -1]))
         far = FAR_WIDTH
         if self.top is not None:

@@ -8,7 +8,7 @@ from .unseen import Unseen
 
 # If a share b of a booster's squared error is variance between boosters, that error falls as the
 # rows to the power of this times b^2. The figure is a fit to nine generated and real data sets.
-LEARNING_EXPONENT = 3.0
+LEARNING_EXPONENT = 2.5
 
 
 def new_row_factor(unseen: Unseen, error: Array, sigma: Array, slope: float) -> float:

@@ -37,7 +37,7 @@ def fit_shared(
     if isinstance(loss.family, Gamma):
         error = y * np.exp(-raw["mu"]) - 1
     elif isinstance(loss, CensoredLoss):
-        error = np.where(y[:, 1] == 0, y[:, 0] - raw["mu"], np.nan)
+        error = np.where(y[:, 1] == y[:, 2], y[:, 0] - raw["mu"], np.nan)
     elif isinstance(loss, LocationScaleLoss):
         error = y - raw["mu"]
     else:

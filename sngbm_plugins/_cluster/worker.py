@@ -23,6 +23,14 @@ from .._training.settings import Settings
 from .._training.user_splits import is_simple
 
 
+def refuse_given_mean(settings: Settings) -> None:
+    if reason := settings.config.by_backend:
+        raise ValueError(
+            f"A cluster trains the mean in lockstep, which {reason} rules out. Train it with the "
+            "backend's own estimator, and wrap that in SNGBMRegressor(FrozenEstimator(...))."
+        )
+
+
 @dataclass(frozen=True)
 class Job:
     """The part of a fit that is the same on every worker."""
@@ -35,6 +43,7 @@ class Job:
     workers: int
 
     def __post_init__(self) -> None:
+        refuse_given_mean(self.settings)
         if not is_simple(self.settings.cv):
             raise ValueError("On a cluster, cv must be 'auto', 'off', a fold count or a share.")
         if self.settings.config.stopping is not None and not self.eval_names:

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._arrays import Array, to_host
+from .categories import categorical_column, codes_of
 from .schema import Column, Schema
 
 NUMERIC_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -42,17 +43,6 @@ def read_schema(X: Any, *, wide_floats: bool, missing: float = np.nan) -> Schema
     return Schema(tuple(columns), True, wide_floats, marker)
 
 
-def categorical_column(name: str, observed: Sequence[Any], dtype: Any = None) -> Column:
-    """Code categories in sorted order, so that their order and storage do not shape the model."""
-    by_key = {category_key(value): _plain(value) for value in observed}
-    categories = tuple(by_key[key] for key in sorted(by_key, key=_natural_order))
-    if not isinstance(dtype, pd.CategoricalDtype):
-        return Column(name, categories, categories)
-    declared = tuple(_plain(value) for value in dtype.categories)
-    integers = dtype.categories.dtype if dtype.categories.dtype.kind in "iu" else None
-    return Column(name, categories, declared, integers and str(integers))
-
-
 def encode(X: Any, schema: Schema, owner: str = "the model") -> Any:
     """A float matrix, dense or CSR, in the schema's column order. A float32 array is not copied."""
     frame = _as_frame(X)
@@ -72,7 +62,7 @@ def encode(X: Any, schema: Schema, owner: str = "the model") -> Any:
         )
     if frame is None:
         return _mark_missing(X, schema.missing)
-    return _encode_frame(frame, _match(frame, schema) if by_name else frame.columns, schema)
+    return _encode_frame(frame, _match(frame, schema.names) if by_name else frame.columns, schema)
 
 
 def row_count(X: Any) -> int:
@@ -88,6 +78,41 @@ def take_rows(X: Any, rows: Array) -> Any:
     if frame is not None:
         return frame[rows].to_native()
     return X.tocsr()[rows] if sparse.issparse(X) else np.asarray(X)[rows]
+
+
+def select_columns(X: Any, names: list[str]) -> Any:
+    """A frame's columns of these names. Any other X stays as it is."""
+    frame = _as_frame(X)
+    return (
+        X
+        if frame is None
+        else frame[:, [frame.columns.index(c) for c in _match(frame, names)]].to_native()
+    )
+
+
+def native_rows(matrix: Any, schema: Schema, names: list[str] | None) -> Any:
+    """Encoded features in the form from which the plain estimator keeps names and categories."""
+    if sparse.issparse(matrix) or not (names or schema.has_categories):
+        return matrix
+    columns = {}
+    for i, column in enumerate(schema.columns):
+        values, name = matrix[:, i], names[i] if names else f"f{i}"
+        if column.categories is not None:
+            codes = np.nan_to_num(values, nan=-1).astype(int)
+            values = pd.Categorical.from_codes(
+                codes, category_labels(column, schema.wide_floats), column.is_ordered
+            )
+        columns[name] = values
+    return pd.DataFrame(columns)
+
+
+def category_labels(column: Column, any_type: bool) -> pd.Index:
+    """The declared categories. XGBoost, unlike LightGBM, takes only text and signed integers."""
+    labels = pd.Index(column.declared or ("",))
+    if labels.inferred_type == "integer":
+        is_signed = (column.declared_dtype or "").startswith("int")
+        return labels.astype(column.declared_dtype or "" if is_signed else "int64")
+    return labels if any_type else pd.Index([str(label) for label in labels])
 
 
 def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -116,13 +141,13 @@ def _mark_missing(X: Any, marker: float | None) -> Any:
     return X
 
 
-def _match(frame: nw.DataFrame[Any], schema: Schema) -> list[Any]:
+def _match(frame: nw.DataFrame[Any], names: list[str]) -> list[Any]:
     # A lightgbm.Dataset has replaced the spaces in its names.
     labels = {str(label).replace(" ", "_"): label for label in frame.columns}
     labels |= {str(label): label for label in frame.columns}
-    if absent := [name for name in schema.names if name not in labels]:
+    if absent := [name for name in names if name not in labels]:
         raise ValueError(f"X lacks {len(absent)} column(s) seen in training: {absent}.")
-    return [labels[name] for name in schema.names]
+    return [labels[name] for name in names]
 
 
 def _columns(frame: nw.DataFrame[Any], labels: Sequence[Any]) -> Iterator[_FrameColumn]:
@@ -131,7 +156,10 @@ def _columns(frame: nw.DataFrame[Any], labels: Sequence[Any]) -> Iterator[_Frame
         declared = series.dtype in (nw.Categorical, nw.Enum)
         if frame.implementation.is_pandas():
             values = series.to_native()
+        elif declared and not (frame.implementation.is_polars() and series.dtype == nw.Categorical):
+            values = series.to_pandas()
         else:
+            # A Polars Categorical also lists the values of other columns.
             plain = (series.cast(nw.String) if declared else series).to_numpy()
             values = pd.Series(list(plain) if plain.ndim > 1 else plain)
         kind = "categorical" if declared else pd.api.types.infer_dtype(values)
@@ -156,7 +184,9 @@ def _encode_frame(frame: nw.DataFrame[Any], labels: list[Any], schema: Schema) -
     matrix = np.empty((len(frame), len(labels)), dtype=dtype, order="F")
     for i, (given, column) in enumerate(zip(_columns(frame, labels), schema.columns, strict=True)):
         if column.categories is not None:
-            matrix[:, i] = _codes(given, column.categories)
+            matrix[:, i] = codes_of(
+                given.name, given.values, given.is_categorical, column.categories
+            )
         elif column.holds_codes and isinstance(given.values.dtype, pd.CategoricalDtype):
             matrix[:, i] = given.values.cat.codes.where(given.values.notna())
         elif given.is_categorical and given.values.notna().any():
@@ -165,30 +195,3 @@ def _encode_frame(frame: nw.DataFrame[Any], labels: list[Any], schema: Schema) -
             numbers = given.values.to_numpy(dtype=dtype, na_value=np.nan)
             matrix[:, i] = _mark_missing(numbers, schema.missing)
     return matrix
-
-
-def _codes(given: _FrameColumn, categories: tuple[Any, ...]) -> Array:
-    """Each value's code. A missing value and a category unseen in training are both NaN."""
-    positions, distinct = pd.factorize(given.values)
-    known = {category_key(value): code for code, value in enumerate(categories)}
-    codes = np.array([known.get(category_key(value), np.nan) for value in distinct] + [np.nan])
-    was_text = any(isinstance(value, str) for value in categories)
-    if was_text and not given.is_categorical and len(distinct) and np.isnan(codes).all():
-        raise TypeError(f"Column {given.name!r} holds numbers, but held text in training.")
-    return codes[positions]
-
-
-def _plain(value: Any) -> Any:
-    """The category as JSON can hold it."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str | int | float) else str(value)
-
-
-def category_key(value: Any) -> str:
-    """3, 3.0 and "3" are one category: frames turn one into another as they are joined or read."""
-    value = _plain(value)
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _natural_order(key: str) -> tuple[bool, int, str]:
-    return not key.isdecimal(), len(key) if key.isdecimal() else 0, key

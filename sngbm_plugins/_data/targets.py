@@ -1,7 +1,7 @@
 """The values that go with each row: target, weight, offsets and censoring."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,14 +19,25 @@ class Targets:
     weight: Array
     offsets: Raw = field(default_factory=dict)
     censoring: Array | None = None
+    # Where a target that is at least y is also at most this. It is infinite elsewhere.
+    upper: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def map(self, change: Callable[[Array], Array]) -> "Targets":
         offsets = {name: change(values) for name, values in self.offsets.items()}
-        censoring = None if self.censoring is None else change(self.censoring)
-        return Targets(change(self.y), change(self.weight), offsets, censoring)
+        censoring, upper = (v if v is None else change(v) for v in (self.censoring, self.upper))
+        return Targets(change(self.y), change(self.weight), offsets, censoring, upper)
+
+    def without_offset(self, name: str) -> "Targets":
+        return replace(self, offsets={n: v for n, v in self.offsets.items() if n != name})
+
+    def label_bounds(self) -> tuple[Array, Array]:
+        """The least and the most that each target can be."""
+        side = np.zeros(len(self)) if self.censoring is None else self.censoring
+        most = np.inf if self.upper is None else self.upper
+        return np.where(side < 0, -np.inf, self.y), np.where(side > 0, most, self.y)
 
     def take(self, rows: Rows) -> "Targets":
         return self.map(lambda values: values[rows])
@@ -79,6 +90,17 @@ def read_targets(
         read_offsets(base_margin, family, rows),
         None if censoring is None else as_vector(censoring, "censoring", rows),
     )
+
+
+def with_label_bounds(targets: Targets, lower: Array, upper: Array, least: float) -> Targets:
+    """Censoring from a matrix's bounds. A lower bound of `least` or less says nothing."""
+    lower, upper = lower.astype(float), upper.astype(float)
+    _refuse(ALONE, ~(lower <= upper), "label_lower_bound is not at most label_upper_bound in {}.")
+    is_exact, has_lower = lower == upper, lower > least
+    side = np.where(is_exact, 0.0, np.where(has_lower, 1.0, -1.0))
+    weight = targets.weight * (is_exact | has_lower | np.isfinite(upper))
+    y = np.where(side < 0, upper, lower)
+    return Targets(y, weight, targets.offsets, side, np.where(side > 0, upper, np.inf))
 
 
 def _refuse(workers: Collective, mask: Array, problem: str) -> None:

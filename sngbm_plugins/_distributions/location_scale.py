@@ -18,11 +18,13 @@ class LocationScalePredictive(Predictive):
 
     def __init__(self, params: Raw, shape: Any) -> None:
         super().__init__(params)
-        self.shape = shape
+        # Apart from `params`, which shows a given mean as it was before calibration.
+        self.shape, self._mu = shape, self.params["mu"]
 
     def __getitem__(self, rows: Any) -> Self:
         chosen = super().__getitem__(rows)
         chosen.shape = self.shape.take(rows) if self._varies else self.shape
+        chosen._mu = np.atleast_1d(self._mu[rows])
         return chosen
 
     @property
@@ -34,13 +36,13 @@ class LocationScalePredictive(Predictive):
         return np.exp(self.params["psi"])
 
     def _standardise(self, y: ArrayLike) -> Array:
-        return (np.asarray(y, dtype=float) - self.params["mu"]) / self._sigma
+        return (np.asarray(y, dtype=float) - self._mu) / self._sigma
 
     def _restore(self, z: Array) -> Array:
-        return self.params["mu"] + self._sigma * z
+        return self._mu + self._sigma * z
 
     def mean(self) -> Array:
-        return self._restore(self.shape.mean()) if self._varies else self.params["mu"].copy()
+        return self._restore(self.shape.mean()) if self._varies else self._mu.copy()
 
     def std(self) -> Array:
         return self._sigma * self.shape.std() if self._varies else self._sigma
@@ -64,7 +66,7 @@ class LocationScalePredictive(Predictive):
         if not isinstance(self.shape, WarpedNormal):
             return super()._partial_mean(y, upper)
         errors = self._sigma * self.shape.partial_mean(self._standardise(y), upper)
-        return self.params["mu"] * (self.sf(y) if upper else self.cdf(y)) + errors
+        return self._mu * (self.sf(y) if upper else self.cdf(y)) + errors
 
     def _half_gap(self) -> Array:
         return self._sigma * self.shape.half_gap()
@@ -86,7 +88,7 @@ class LogNormalPredictive(LocationScalePredictive):
         return np.exp(super()._restore(z))
 
     def mean(self) -> Array:
-        return np.exp(self.params["mu"] + self.shape.log_mgf(self._sigma))
+        return np.exp(self._mu + self.shape.log_mgf(self._sigma))
 
     def relative_std(self) -> Array:
         sigma = self._sigma
@@ -103,7 +105,7 @@ class LogNormalPredictive(LocationScalePredictive):
 
     def _partial_mean(self, y: Array, upper: bool) -> Array:
         tilted = self.shape.log_mgf(self._sigma, self._standardise(y), upper)
-        return np.exp(self.params["mu"] + tilted)
+        return np.exp(self._mu + tilted)
 
     def _half_gap(self) -> Array:
-        return np.exp(self.params["mu"]) * self.shape.exp_half_gap(self._sigma)
+        return np.exp(self._mu) * self.shape.exp_half_gap(self._sigma)

@@ -25,7 +25,7 @@ class PointMassPredictive(Predictive):
         log_chances: Array,
         limits: tuple[float, float] = (-np.inf, np.inf),
     ) -> None:
-        super().__init__(body.params)
+        self.params = body.params
         self.body, self.values, self.log_chances, self.limits = body, values, log_chances, limits
         chances = np.exp(log_chances)
         self._masses, self._rest = chances[:, :-1], chances[:, -1]

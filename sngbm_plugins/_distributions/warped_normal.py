@@ -16,7 +16,7 @@ def normal_pdf(u: Array) -> Array:
     return np.exp(-0.5 * u * u - LOG_SQRT_2PI)
 
 
-def _log_mass(low: Array, high: Array) -> Array:
+def log_normal_mass(low: Array, high: Array) -> Array:
     """log P(low < U < high) for a standard Normal, accurate in both tails."""
     mirrored = low > 0
     inner = log_ndtr(np.where(mirrored, -low, high))
@@ -167,7 +167,7 @@ class WarpedNormal:
         total: Any = -np.inf
         for low, high, intercept, slope in self._parts(z, upper):
             tilt = t * slope
-            mass = _log_mass(low - tilt, high - tilt)
+            mass = log_normal_mass(low - tilt, high - tilt)
             total = np.logaddexp(total, t * intercept + tilt**2 / 2 + mass)
         return total
 

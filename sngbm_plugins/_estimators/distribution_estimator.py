@@ -5,26 +5,31 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays import Array
+from .._backends import ESTIMATORS, backend_of
 from .._calibration.calibration import Calibration
 from .._calibration.fit import Request, calibrate_on
 from .._calibration.support import learn_support
 from .._collective import ALONE
-from .._data.frames import row_count, take_rows
+from .._data.frames import encode, row_count, take_rows
 from .._data.targets import Targets, check_targets, read_targets
 from .._distributions.predictive import Predictive
 from .._losses import make_loss
 from .._losses.location_scale import MIN_SIGMA
 from .._losses.outliers import winsorise
+from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
+from .._training.given import frozen_forecast
 from .._training.settings import as_seed, check_calibration
 from .._training.splits import Layout, Split, place_rows, plan
 from .._training.user_splits import is_off, read_cv
 from ..families import Family, LogNormal, as_family
 from ..families._location_scale import LocationScale
 from .fit_arguments import read_groups
+from .frozen import frozen_config, frozen_schema
 from .mixin import DistributionMixin
 
 # An error model's prediction under this share of the mean squared error is not believed.
@@ -94,14 +99,20 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         groups = read_groups(groups, len(targets))
         layout = self._layout(X, targets, groups)
         weight = None if sample_weight is None else targets.weight
-        estimator = _fit(self.estimator, X, targets.y, weight, targets.weight > 0)
-        mu = _cross_predict(self.estimator, X, targets.y, weight, layout.main)
+        scale = None
+        if isinstance(self.estimator, FrozenEstimator):
+            estimator, scale = self.estimator, ForecastScale.of(family, given.y)
+            mu = scale(_frozen_forecast(estimator, X, given))
+        else:
+            estimator = _fit(self.estimator, X, targets.y, weight, targets.weight > 0)
+            mu = _cross_predict(self.estimator, X, targets.y, weight, layout.main)
         spread, psi = self._fit_spread(X, targets, weight, mu, layout, loss.unit)
         calibration = Calibration(family)
         if self.calibration is not None:
             calibration = self._calibrated(family, given, groups, mu, psi)
         validate_data(self, X, skip_check_array=True)
         self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
+        self.forecast_scale_ = scale
         return self
 
     def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
@@ -142,7 +153,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         check_is_fitted(self)
         family = self.calibration_.family
         targets = _read(family, X, y, sample_weight)
-        mu, psi = _predict(self.estimator_, X), self.spread_.psi(X, len(targets))
+        mu, psi = self._mu(X), self.spread_.psi(X, len(targets))
         self.calibration_ = self._calibrated(
             family, targets, read_groups(groups, len(targets)), mu, psi
         )
@@ -153,9 +164,18 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         check_is_fitted(self)
         if base_margin is not None:
             raise ValueError("DistributionEstimator takes no base_margin.")
-        mu = _predict(self.estimator_, X)
+        mu = self._mu(X)
         outputs = {"mu": mu, "psi": self.spread_.psi(X, len(mu))}
         return self.calibration_.distribution(outputs, {})
+
+    def _mu(self, X: Any) -> Array:
+        forecast = _predict(self.estimator_, X)
+        return forecast if self.forecast_scale_ is None else self.forecast_scale_(forecast)
+
+    def _forecast(self, X: Any, base_margin: Any) -> Array | None:
+        check_is_fitted(self)
+        is_given = self.forecast_scale_ is not None and base_margin is None
+        return self.estimator_.predict(X) if is_given else None
 
     @property
     def error_estimator_(self) -> Any:
@@ -192,6 +212,18 @@ def _fit(estimator: Any, X: Any, y: Array, weight: Array | None, mask: Array) ->
 
 def _predict(estimator: Any, X: Any) -> Array:
     return np.asarray(estimator.predict(X), dtype=float).ravel()
+
+
+def _frozen_forecast(frozen: Any, X: Any, targets: Targets) -> Array:
+    """The forecast, checked as far as the kind of model allows."""
+    counted, model = targets.weight > 0, frozen.estimator
+    if isinstance(model, tuple(ESTIMATORS.values())):
+        forecaster = backend_of(model).FORECASTER.of(model)
+        matrix = encode(X, frozen_schema(X, forecaster, frozen_config(model)))
+        frozen_forecast(forecaster, matrix[counted], targets.take(counted))
+    forecast = _predict(frozen, X)
+    refuse_forecast_of_logs(forecast[counted], targets.y[counted])
+    return forecast
 
 
 def _cross_predict(

@@ -3,32 +3,43 @@
 from dataclasses import replace
 from typing import Any
 
-from .._backends import BACKENDS
+from sklearn.frozen import FrozenEstimator
+
+from .._backends import BACKENDS, fitted_schema
 from .._collective import ALONE
 from .._data.frames import encode, read_schema
 from .._data.schema import Schema
 from .._data.targets import check_targets, read_targets
+from .._model.given_mean import ForecastScale
 from .._model.model import Model
 from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
+from .._training.given import Given, frozen_forecast
 from .._training.settings import Settings
 from .._training.user_splits import Pairs, read_cv
 from .fit_arguments import eval_sets, read_groups
+from .frozen import frozen_schema
 
 
-def fit_local(X: Any, y: Any, settings: Settings, arguments: dict[str, Any]) -> Model:
-    family = settings.family
-    earlier = arguments.get("xgb_model")
-    schema = _schema(X, settings) if earlier is None else earlier.model.schema
-    matrix = encode(X, schema)
-    targets = read_targets(
-        y,
-        family,
-        matrix.shape[0],
-        arguments.get("sample_weight"),
-        arguments.get("base_margin"),
-        arguments.get("censoring"),
+def fit_local(
+    X: Any, y: Any, estimator: Any, settings: Settings, arguments: dict[str, Any]
+) -> Model:
+    config, family, earlier = settings.config, settings.family, arguments.get("xgb_model")
+    backend = BACKENDS[config.backend]
+    frozen = (
+        backend.FORECASTER.of(estimator.estimator)
+        if isinstance(estimator, FrozenEstimator)
+        else None
     )
+    if earlier is not None:
+        schema = earlier.model.schema
+    elif frozen is not None:
+        schema = frozen_schema(X, frozen, config)
+    else:
+        schema = _schema(X, settings, arguments.get("feature_name", "auto"))
+    matrix = encode(X, schema)
+    per_row = (arguments.get(name) for name in ("sample_weight", "base_margin", "censoring"))
+    targets = read_targets(y, family, matrix.shape[0], *per_row)
     # Before rows are split or dropped by their values.
     check_targets(targets, family)
     groups = read_groups(arguments.get("groups"), len(targets))
@@ -40,17 +51,30 @@ def fit_local(X: Any, y: Any, settings: Settings, arguments: dict[str, Any]) -> 
         matrix, targets = matrix[kept], targets.take(kept)
         groups = None if groups is None else groups[kept]
         cv = cv.take(kept) if isinstance(cv, Pairs) else cv
-    if not isinstance(names := arguments.get("feature_name", "auto"), str):
-        schema = schema.renamed(names)
-    data = TrainingData(schema, DataSet(matrix, targets), groups, evals)
-    return fit_model(data, replace(settings, cv=cv), ALONE, earlier)
+    data, given = TrainingData(schema, DataSet(matrix, targets), groups, evals), None
+    if frozen is not None:
+        if evals:
+            raise ValueError("A frozen model is not trained, so it has no use for an eval_set.")
+        forecast = frozen_forecast(frozen, matrix, targets)
+        given = Given(frozen, ForecastScale.of(family, targets.y), forecast=forecast)
+    elif config.by_backend:
+        data.check(family, ALONE)
+        scale, data_sets = ForecastScale.of(family, targets.y), [data.train, *evals.values()]
+        trainer = backend.estimator_trainer(
+            estimator, config, schema, [(d.X, d.targets) for d in data_sets]
+        )
+        trainer.history = dict(zip(evals, trainer.history.values(), strict=False))
+        given = Given(trainer.served(), scale, trainer)
+    return fit_model(data, replace(settings, cv=cv), ALONE, earlier, given)
 
 
-def _schema(X: Any, settings: Settings) -> Schema:
+def _schema(X: Any, settings: Settings, names: Any) -> Schema:
     config = settings.config
-    wide_floats = BACKENDS[config.backend].WIDE_FLOATS
-    schema = read_schema(X, wide_floats=wide_floats, missing=config.missing)
-    return schema.with_codes(config.code_columns)
+    schema = read_schema(
+        X, wide_floats=BACKENDS[config.backend].WIDE_FLOATS, missing=config.missing
+    )
+    schema = fitted_schema(schema if isinstance(names, str) else schema.renamed(names), config)
+    return schema.in_declared_order() if config.by_backend else schema
 
 
 def _read_evals(

@@ -17,8 +17,15 @@ class DistributionMixin(ABC):
 
     def predict(self, X: Any, return_std: bool = False, *, base_margin: Any = None) -> Any:
         """The distribution's mean, shape (n,); with `return_std`, the mean and its deviation."""
+        if (forecast := self._forecast(X, base_margin)) is not None and not return_std:
+            return forecast
         dist = self.predict_dist(X, base_margin=base_margin)
-        return (dist.mean(), dist.std()) if return_std else dist.mean()
+        forecast = dist.mean() if forecast is None else forecast
+        return (forecast, dist.std()) if return_std else forecast
+
+    @abstractmethod
+    def _forecast(self, X: Any, base_margin: Any) -> Array | None:
+        """The wrapped model's own forecast, where `predict` is to give that."""
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Array:
         """The central interval that holds `coverage` of the probability, shape (n, 2)."""

@@ -8,13 +8,18 @@ import lightgbm as lgb
 import numpy as np
 import xgboost as xgb
 
-from .._backends import BACKENDS
+from .._arrays import Array
+from .._backends import BACKENDS, lightgbm, xgboost
 from .._backends.config import Config, Stopping, as_list
 from .._backends.lightgbm.config import with_callbacks
 from .._backends.scores import Forecast, Score
-from .._data.targets import read_targets
+from .._backends.xgboost.matrices import label_bounds
+from .._calibration.calibration import works_on_logs
+from .._data.targets import Targets, read_targets, with_label_bounds
+from .._model.given_mean import ForecastScale
 from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
+from .._training.given import Given
 from .._training.settings import read_settings
 from .._training.user_splits import read_cv
 from ..families import Family
@@ -25,7 +30,6 @@ _CONTINUE = (
     "a matrix cannot show which rows the earlier model saw; continue with SNGBMRegressor.fit"
 )
 REFUSED = {
-    "obj": "the distribution supplies the loss",
     "xgb_model": _CONTINUE,
     "init_model": _CONTINUE,
 }
@@ -40,6 +44,7 @@ def train(
     early_stopping_rounds: int | None = None,
     evals_result: dict[str, Any] | None = None,
     callbacks: Sequence[Any] | None = None,
+    obj: Callable[..., Any] | None = None,
     custom_metric: Callable[..., Any] | None = None,
     maximize: bool | None = None,
     verbose_eval: bool | int | None = False,
@@ -70,9 +75,14 @@ def train(
         if value is not None:
             raise ValueError(f"{name} is not supported: {REFUSED[name]}.")
     dtrain = train_set if dtrain is None else dtrain
+    params = _as_mapping(params)
     config = _config(
         params, dtrain, num_boost_round, early_stopping_rounds, as_list(callbacks), verbose_eval
     )
+    if obj is not None:
+        if config.backend == "lightgbm":
+            raise TypeError('LightGBM takes a callable objective as params["objective"].')
+        config = replace(config, by_backend="a callable objective")
     if config.stopping is not None and maximize:
         config = replace(config, stopping=replace(config.stopping, maximize=True))
     backend = BACKENDS[config.backend]
@@ -93,10 +103,40 @@ def train(
         "verbose": verbose,
     }
     settings = read_settings(config, **arguments)
+    trainer: Any = None
+    if settings.config.by_backend and config.backend == "xgboost":
+        trainer = xgboost.MatrixTrainer(
+            params,
+            dtrain,
+            config.rounds,
+            evals=list(zip(matrices, names, strict=True)),
+            obj=obj,
+            early_stopping_rounds=early_stopping_rounds,
+            callbacks=callbacks,
+            maximize=maximize,
+            custom_metric=custom_metric,
+            verbose_eval=verbose_eval,
+        )
+    elif settings.config.by_backend:
+        stop = (
+            [lgb.early_stopping(early_stopping_rounds, verbose=False)]
+            if early_stopping_rounds
+            else []
+        )
+        log = [lgb.log_evaluation(int(verbose_eval))] if verbose_eval else []
+        trainer = lightgbm.MatrixTrainer(
+            params,
+            dtrain,
+            config.rounds,
+            valid_sets=matrices,
+            valid_names=names,
+            feval=feval,
+            callbacks=[*as_list(callbacks), *stop, *log],
+        )
     with backend.open_matrices([dtrain, *matrices], config) as opened:
         targets, *held = [
-            read_targets(y, settings.family, len(y), weight, margin)
-            for y, weight, margin in opened.labels
+            _targets(matrix, settings.family, *labels)
+            for matrix, labels in zip([dtrain, *matrices], opened.labels, strict=True)
         ]
         groups = read_groups(groups, len(targets))
         cv = read_cv(cv, np.zeros((len(targets), 1)), targets.y, groups)
@@ -104,12 +144,31 @@ def train(
         metrics = config.metrics + tuple(_MatrixMetric(f, opened.matrices[1:]) for f in functions)
         eval_sets = {name: DataSet(None, t) for name, t in zip(names, held, strict=True)}
         data = TrainingData(opened.schema, DataSet(None, targets), groups, eval_sets, opened.binned)
-        model = fit_model(
-            data, replace(settings, cv=cv, config=replace(settings.config, metrics=metrics))
+        given = trainer and Given(
+            trainer.served(),
+            ForecastScale.of(settings.family, targets.y[targets.weight > 0]),
+            trainer,
         )
+        settings = replace(settings, cv=cv, config=replace(settings.config, metrics=metrics))
+        model = fit_model(data, settings, given=given)
     if evals_result is not None:
         evals_result.update(model.history)
     return from_model(model, {"estimator": backend.make_estimator(config), **arguments})
+
+
+def _as_mapping(params: Any) -> Mapping[str, Any]:
+    """XGBoost also takes a list of pairs, in which eval_metric may repeat."""
+    if isinstance(params, Mapping):
+        return params
+    metrics = [value for name, value in params if name == "eval_metric"]
+    return dict(params) | ({"eval_metric": metrics} if metrics else {})
+
+
+def _targets(matrix: Any, family: Family, y: Array, weight: Any, margin: Any) -> Targets:
+    targets = read_targets(y, family, len(y), weight, margin)
+    if not isinstance(matrix, xgb.DMatrix) or (bounds := label_bounds(matrix)) is None:
+        return targets
+    return with_label_bounds(targets, *bounds, least=0.0 if works_on_logs(family) else -np.inf)
 
 
 def _config(
@@ -120,9 +179,6 @@ def _config(
     callbacks: list[Any],
     verbose_eval: bool | int | None,
 ) -> Config:
-    if not isinstance(params, Mapping):
-        pairs = list(params)
-        params = dict(pairs) | {"eval_metric": [v for k, v in pairs if k == "eval_metric"] or None}
     if isinstance(dtrain, xgb.DMatrix):
         callbacks += (
             [xgb.callback.EvaluationMonitor(period=int(verbose_eval))] if verbose_eval else []
@@ -135,7 +191,7 @@ def _config(
     elif isinstance(dtrain, lgb.Dataset):
         callbacks += [lgb.log_evaluation(int(verbose_eval))] if verbose_eval else []
         config = BACKENDS["lightgbm"].read_params(params, 100 if rounds is None else rounds)
-        config = with_callbacks(config, callbacks)
+        config = config if config.by_backend else with_callbacks(config, callbacks)
     else:
         raise TypeError(
             f"dtrain must be an xgboost.DMatrix or a lightgbm.Dataset, not {type(dtrain)}. "

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import xgboost as xgb
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,10 +24,12 @@ from .._data.targets import check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
 from .._model.file import read_model, write_model
 from .._model.model import Model
+from .._training.given import frozen_forecast
 from .._training.resume import Earlier
 from .._training.settings import AUTOMATIC, Settings, read_settings
 from ..families import Family
 from .fit_arguments import one_name_each, read_groups
+from .frozen import frozen_config
 from .local_fit import fit_local
 from .mixin import DistributionMixin
 
@@ -89,6 +92,8 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         eval_set: Any = None,
         base_margin: Any = None,
         censoring: Any = None,
+        eval_X: Any = None,
+        eval_y: Any = None,
         **fit_args: Any,
     ) -> Self:
         """Fit all boosters in lockstep, then calibrate.
@@ -104,17 +109,21 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             "eval_set": eval_set,
             "base_margin": base_margin,
             "censoring": censoring,
+            "eval_X": eval_X,
+            "eval_y": eval_y,
         }
         fit_args = one_name_each(fit_args)
         if "xgb_model" in fit_args:
             fit_args["xgb_model"] = _as_earlier(fit_args["xgb_model"], settings)
         # The one assignment, so a fit that fails leaves an earlier model whole.
-        self.model_ = fit_local(X, y, settings, fit_args)
+        self.model_ = fit_local(X, y, self.estimator, settings, fit_args)
         return self
 
     def _settings(self, fit_args: dict[str, Any]) -> Settings:
         if self.estimator is None:
             config = AUTOMATIC
+        elif isinstance(self.estimator, FrozenEstimator):
+            config = frozen_config(self.estimator.estimator)
         else:
             config = backend_of(self.estimator).read_estimator(self.estimator, fit_args)
         return read_settings(config, **self._arguments())
@@ -153,11 +162,13 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         counted = targets.weight > 0
         if seen := max((f.seen(matrix, targets.y, counted) for f in model.fingerprints), default=0):
             raise ValueError(seen_rows_message(seen, int(counted.sum())))
+        if model.given:
+            frozen_forecast(model.forecaster, matrix[counted], targets.take(counted))
         mode = self.calibration or "auto"
         support = learn_support(targets, self.bounds, mode, ALONE)
         calibration = calibrate_on(
-            lambda rows: model.outputs(matrix[rows]),
-            targets,
+            lambda rows: model.outputs(matrix[rows], targets.take(rows).offsets)[0],
+            targets.without_offset("mu") if model.given else targets,
             read_groups(groups, len(targets)),
             Request(model.family, mode, support, settings.monotone),
         )
@@ -168,6 +179,19 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
         """The predictive distribution of each row."""
         return self._model.distribution(*self._inputs(X, base_margin))
+
+    def _forecast(self, X: Any, base_margin: Any) -> Array | None:
+        return self._model.forecast(*self._inputs(X, base_margin)) if self._model.given else None
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the constructor's arguments, or the wrapped estimator's as ``estimator__name``."""
+        nested = [name for name in params if name.startswith("estimator__")]
+        if nested and params.get("estimator", self.estimator) is None:
+            raise ValueError(
+                f"{nested[0]} needs an estimator to set it on, but estimator=None picks its own "
+                "config. Pass one to tune, as in SNGBMRegressor(XGBRegressor())."
+            )
+        return super().set_params(**params)
 
     def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, Raw]:
         if isinstance(X, xgb.DMatrix):
@@ -231,6 +255,11 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
     @property
     def error_shape_(self) -> Any:
         """The fitted distribution of (y - mu) / sigma, with mean 0 and variance 1."""
+        if self._model.given:
+            raise AttributeError(
+                "Calibration corrects a given mean outside its booster, so no error shape "
+                "describes this model. Serve it with export.to_onnx or export.to_folder."
+            )
         return self._model.calibration.error_shape
 
     @property
@@ -264,6 +293,10 @@ def _as_earlier(earlier: Any, settings: Settings) -> Earlier:
             "rows, pass its predictions as base_margin."
         )
     model = earlier._model
+    if model.given or settings.config.by_backend:
+        raise ValueError(
+            "xgb_model and init_model need a mean that is trained in lockstep, both times."
+        )
     was, now = (model.backend, model.family.name), (settings.config.backend, settings.family.name)
     if was != now:
         raise ValueError(f"A model of {was} cannot be continued as {now}.")

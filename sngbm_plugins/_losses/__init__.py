@@ -44,7 +44,11 @@ def make_loss(
     y, unit = _clipped_with_spread(replace(targets, y=y), workers, robust)
     loss: Loss
     if censored:
-        loss, y = CensoredLoss(family, unit), np.c_[y, targets.censoring]
+        upper = targets.upper
+        if upper is not None and not isinstance(family, Normal):
+            upper = np.log(np.where(counted, upper, np.inf))
+        ends = replace(targets, y=y, upper=upper).label_bounds()
+        loss, y = CensoredLoss(family, unit), np.c_[y, *ends]
     elif isinstance(family, ZeroInflated):
         loss = ZeroInflatedLoss(family, unit, robust)
     elif isinstance(family, Normal | LogNormal):

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import erfcx, expit, log_expit, log_ndtr
+from scipy.special import expit, log_expit
 
 from .._arrays import Array, Raw
 from .._collective import Collective
 from .._data.targets import Targets
-from .._distributions.warped_normal import LOG_SQRT_2PI
+from .._distributions.warped_normal import LOG_SQRT_2PI, log_normal_mass
 from ..families import Normal
 from .base import Loss
 
@@ -134,7 +134,7 @@ class ZeroInflatedLoss(NormalLoss):
 
 @dataclass(frozen=True)
 class CensoredLoss(Loss):
-    """The normal likelihood for y of two columns: a value, and -1, 0 or 1 for its censoring.
+    """The normal likelihood for y of three columns: a value, and the least and most it can be.
 
     A censored row holds less information than `curvature` says, which only shortens the step:
     mu's natural gradient is mu less the row's expected target, as in the EM algorithm. There is
@@ -145,19 +145,27 @@ class CensoredLoss(Loss):
     def _exact(self) -> NormalLoss:
         return NormalLoss(self.family, self.unit)
 
-    def _margin(self, raw: Raw, y: Array) -> Array:
-        """How many sigmas mu lies on the side where the target is known to be."""
-        return y[:, 1] * (raw["mu"] - y[:, 0]) * np.exp(-raw["psi"])
+    def _between(self, raw: Raw, y: Array) -> tuple[Array, Array, Array]:
+        """The standardised ends, and the log of the probability between them."""
+        low, high = (
+            np.clip((y[:, i] - raw["mu"]) * np.exp(-raw["psi"]), -1e6, 1e6) for i in (1, 2)
+        )
+        # An exact row gets a harmless interval.
+        high = np.where(y[:, 1] == y[:, 2], low + 1, np.maximum(high, low + 1e-9))
+        return low, high, log_normal_mass(low, high)
 
     def value(self, raw: Raw, y: Array) -> Array:
-        beyond = -log_ndtr(self._margin(raw, y))
-        return np.where(y[:, 1] == 0, self._exact.value(raw, y[:, 0]), beyond)
+        exact = self._exact.value(raw, y[:, 0])
+        return np.where(y[:, 1] == y[:, 2], exact, -self._between(raw, y)[2])
 
     def gradient(self, name: str, raw: Raw, y: Array) -> Array:
-        margin = self._margin(raw, y)
-        hazard = np.sqrt(2 / np.pi) / erfcx(-margin / np.sqrt(2))
-        beyond = hazard * margin if name == "psi" else -hazard * y[:, 1] * np.exp(-raw["psi"])
-        return np.where(y[:, 1] == 0, self._exact.gradient(name, raw, y[:, 0]), beyond)
+        low, high, log_mass = self._between(raw, y)
+        at_low, at_high = (np.exp(-z * z / 2 - LOG_SQRT_2PI - log_mass) for z in (low, high))
+        if name == "psi":
+            censored = high * at_high - low * at_low
+        else:
+            censored = (at_high - at_low) * np.exp(-raw["psi"])
+        return np.where(y[:, 1] == y[:, 2], self._exact.gradient(name, raw, y[:, 0]), censored)
 
     def first_guess(self, targets: Targets, workers: Collective) -> dict[str, float]:
         return self._exact.first_guess(replace(targets, y=targets.y[:, 0]), workers)

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from .._arrays import Affine
 from .._backends import BACKENDS, ESTIMATORS, backend_of
@@ -19,7 +20,10 @@ from .._data.schema import Column, Schema
 from ..families import Family, WarpedNormal
 from ..families._base import FAMILIES
 from . import format1
+from .given_mean import ForecastScale
 from .model import Model, Parameter
+
+FROZEN = "frozen"
 
 
 class ModelFileError(ValueError):
@@ -35,6 +39,8 @@ def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
             name: {"scaling": parameter.scaling} for name, parameter in model.parameters.items()
         },
         "calibration": asdict(calibration) | {"family": describe_family(calibration.family)},
+        "given": model.given and asdict(model.given),
+        "is_censored": model.is_censored,
         "offset_names": model.offset_names,
         "rounds": model.rounds,
         "threads": model.threads,
@@ -52,8 +58,9 @@ def build(
     """The model and its estimator's arguments. `members` holds the native boosters."""
     saved = json.loads(text, object_hook=_from_json)
     saved = format1.upgrade(saved) if version == 1 else saved
-    forest_class, parameters = BACKENDS[saved["backend"]].FOREST, {}
+    backend, parameters = BACKENDS[saved["backend"]], {}
     for name, entry in saved["parameters"].items():
+        forest_class = backend.FORECASTER if saved["given"] and name == "mu" else backend.FOREST
         forest = forest_class.from_bytes(members[f"{name}.{forest_class.file_suffix}"])
         forest.use_threads(thread_count(saved["threads"]))
         parameters[name] = Parameter(forest, Affine(*entry["scaling"]))
@@ -63,6 +70,8 @@ def build(
         schema=Schema(**saved["schema"] | {"columns": columns}),
         parameters=parameters,
         calibration=_build_calibration(saved["calibration"], source),
+        given=saved["given"] and ForecastScale(**saved["given"]),
+        is_censored=saved["is_censored"],
         offset_names=tuple(saved["offset_names"]),
         rounds=saved["rounds"],
         threads=saved["threads"],
@@ -74,7 +83,9 @@ def build(
         ),
     )
     arguments = saved["arguments"]
-    if (estimator := arguments.get("estimator")) is not None:
+    if (estimator := arguments.get("estimator")) == FROZEN:
+        arguments["estimator"] = FrozenEstimator(model.export("mu"))
+    elif estimator is not None:
         arguments["estimator"] = ESTIMATORS[estimator["backend"]](**estimator["params"])
     if isinstance(arguments.get("distribution"), dict):
         arguments["distribution"] = build_family(arguments["distribution"], source)
@@ -147,7 +158,9 @@ def build_family(saved: dict[str, Any], source: str = "The model") -> Family:
 
 def _describe_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     described = dict(arguments)
-    if (estimator := described.get("estimator")) is not None:
+    if isinstance(estimator := described.get("estimator"), FrozenEstimator):
+        described["estimator"] = FROZEN
+    elif estimator is not None:
         params = _storable(parameters_of(estimator))
         described["estimator"] = {"backend": backend_of(estimator).NAME, "params": params}
     if isinstance(described.get("distribution"), Family):

@@ -27,6 +27,7 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
         {"rows": rows, "hashes": np.array(hashes, np.uint64).view(np.int64)}
         for rows, hashes in samples
     ]
+    saved |= {"given": None, "is_censored": False}
     family = upgrade_family(saved.pop("family"))
     saved["calibration"] = {"family": family, "corrections": corrections, "shape": shape}
     if isinstance(distribution := saved["arguments"].get("distribution"), dict):

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._arrays import Affine, Array, Raw
+from .._backends.forecaster import Forecaster
 from .._backends.protocol import Forest
-from .._calibration.calibration import Calibration
+from .._calibration.calibration import Calibration, has_error_shape
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Schema
 from .._distributions.predictive import Predictive
 from ..families import Family
+from .given_mean import ForecastScale
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Model:
     best_score: float | None = None
     # One for each data set that it has learnt from.
     fingerprints: tuple[Fingerprint | Format1Fingerprint, ...] = ()
+    # Set where the mean is given. The first parameter's forest is then a Forecaster.
+    given: ForecastScale | None = None
+    is_censored: bool = False
 
     @property
     def family(self) -> Family:
@@ -47,6 +52,8 @@ class Model:
 
     def scaling(self, name: str) -> Affine:
         """From the sum of a parameter's trees to its calibrated value."""
+        if self.given and name == "mu":
+            return Affine()
         return self.calibration.correction(name).after(self.parameter(name).scaling)
 
     def parameter(self, name: str) -> Parameter:
@@ -61,18 +68,42 @@ class Model:
                 "too. Zeros give the prediction without it."
             )
 
-    def outputs(self, X: Any) -> dict[str, Array]:
-        """The boosters' outputs, before calibration and offsets."""
-        return {name: p.scaling(p.trees(X)) for name, p in self.parameters.items()}
+    @property
+    def forecaster(self) -> Forecaster:
+        return cast(Forecaster, self.parameters["mu"].forest)
+
+    def forecast(self, X: Any, offsets: Raw) -> Array:
+        """The point prediction: a given mean as it is, and else the distribution's."""
+        if self.given is None:
+            return self.distribution(X, offsets).mean()
+        self.check_offsets(offsets)
+        return self.forecaster.forecast(X, offsets.get("mu"))
+
+    def outputs(self, X: Any, offsets: Raw) -> tuple[dict[str, Array], Raw]:
+        """The boosters' outputs before calibration, and the offsets that they do not yet hold."""
+        self.check_offsets(offsets)
+        outputs = {
+            name: self.given(self.forecast(X, offsets))
+            if self.given and name == "mu"
+            else p.scaling(p.trees(X))
+            for name, p in self.parameters.items()
+        }
+        return outputs, {n: v for n, v in offsets.items() if not (self.given and n == "mu")}
 
     def distribution(self, X: Any, offsets: Raw) -> Predictive:
-        self.check_offsets(offsets)
-        return self.calibration.distribution(self.outputs(X), offsets)
+        outputs, offsets = self.outputs(X, offsets)
+        dist = self.calibration.distribution(outputs, offsets)
+        if self.given and has_error_shape(self.family):
+            # As for every model, `params` are what the exported boosters give.
+            dist.params["mu"] = outputs["mu"]
+        return dist
 
     def contributions(self, name: str, X: Any, offsets: Raw) -> Array:
         """SHAP values, with the intercept and any offset in the last column."""
         self.check_offsets(offsets)
         intercept, slope = self.scaling(name)
+        if self.given and name == "mu":
+            return self.given.contributions(self.forecaster, X, self.forecast(X, offsets))
         values = self.parameters[name].forest.contributions(X).astype(float) * slope
         values[:, -1] += intercept + offsets.get(name, 0.0)
         return values

@@ -1,7 +1,8 @@
 """The unseen rows of a fit, and the boosters' outputs on them: what calibration is fed."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,16 @@ class CalibrationRows:
             {e.name: e.intercept for e in ensembles},
         )
         return Checkpoint(loop.round, steps, intercepts, outputs, second, served)
+
+    def with_given(self, end: Checkpoint, name: str, outputs: tuple[Any, ...]) -> Checkpoint:
+        """With what `Given.outputs` has for the first parameter."""
+        second, served = (values if values is None else values[self.rows] for values in outputs[1:])
+        return replace(
+            end,
+            outputs={**end.outputs, name: outputs[0][self.rows]},
+            second_output=second,
+            served_output=served,
+        )
 
     def gathered(self, end: Checkpoint, layout: Layout, workers: Collective) -> Unseen:
         """Every worker gets all of the rows, and so fits the same calibration."""

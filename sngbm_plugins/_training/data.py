@@ -1,8 +1,10 @@
 """What a fit learns from, whichever entry point read it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from .._arrays import Array
 from .._backends import BACKENDS
@@ -48,3 +50,28 @@ class TrainingData:
                     raise ValueError("It needs the same offsets as the training rows.")
             except ValueError as error:
                 raise ValueError(f"In the eval set {name!r}: {error}") from None
+
+    def beside_given_mean(self) -> "TrainingData":
+        """A given mean has taken in its offset, and the eval sets have served to train it."""
+        return replace(
+            self, train=DataSet(self.train.X, self.train.targets.without_offset("mu")), evals={}
+        )
+
+    def seen_in_evals(self, fingerprints: Sequence[Any], workers: Collective) -> dict[str, int]:
+        """About how many training rows each eval set holds."""
+
+        def totals(targets: Targets) -> Array:
+            y = np.where(targets.weight > 0, targets.y, 0.0)
+            return workers.sum([len(y), y.sum(), (y * np.arange(len(y))).sum()])
+
+        seen = {}
+        for name, rows in self.evals.items():
+            y, counted = rows.targets.y, rows.targets.weight > 0
+            # Rows of a few flags leave no fingerprint, but the very same set still shows.
+            is_same = np.array_equal(totals(rows.targets), totals(self.train.targets))
+            seen[name] = (
+                workers.count(counted)
+                if is_same
+                else max(f.seen(rows.X, y, counted, workers) for f in fingerprints)
+            )
+        return seen

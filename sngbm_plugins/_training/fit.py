@@ -1,13 +1,12 @@
-"""One fit from end to end, the same on one machine and on every worker of a cluster."""
+"""One fit from end to end, the same on one machine and on every worker of a cluster.
+
+`fit_model` reads as the four stages: splits, boosting, calibration and the model.
+"""
 
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-
-from .._arrays import Affine, Array
-from .._backends import BACKENDS
-from .._backends.config import Config, thread_count
+from .._arrays import Array
 from .._calibration.calibration import Calibration
 from .._calibration.fit import CalibrationFit, Request
 from .._calibration.support import learn_support
@@ -15,20 +14,15 @@ from .._collective import ALONE, Collective
 from .._data.fingerprint import Fingerprint
 from .._data.repeats import copy_keys
 from .._losses import make_loss
-from .._model.model import Model, Parameter
+from .._model.model import Model
+from .boosting import Boosting
 from .calibration_rows import CalibrationRows, eval_rows, out_of_fold_rows
 from .data import TrainingData
-from .lanes import Lanes, lane_count
-from .loop import Lockstep, PublishedLoop
-from .monitor import Monitor
-from .out_of_fold_loop import OutOfFoldLoop
-from .rank import grow_rank
+from .given import Given, config_beside
 from .resume import Earlier
 from .settings import Settings, sized_config
-from .setup import HeadStart, Setup
 from .splits import Layout, place_rows, plan
 from .user_splits import Pairs, is_off
-from .whole import regrown_on_all_rows, share_does_harm
 
 
 def fit_model(
@@ -36,106 +30,63 @@ def fit_model(
     settings: Settings,
     workers: Collective = ALONE,
     earlier: Earlier | None = None,
+    given: Given | None = None,
 ) -> Model:
-    family, (X, given) = settings.family, (data.train.X, data.train.targets)
+    """`earlier` is a model to continue, and `given` a mean that is not to be trained here."""
+    family, X, original = settings.family, data.train.X, data.train.targets
     data.check(family, workers)
-    support = learn_support(given, settings.bounds, settings.calibration, workers)
-    loss, targets = make_loss(family, given, workers, robust=not is_off(settings.cv))
-    used = targets.weight > 0
-    rows = workers.count(used & loss.informative(family.parameters[0], targets.y))
+    support = learn_support(original, settings.bounds, settings.calibration, workers)
+    data = data if given is None else data.beside_given_mean()
+    loss, targets = make_loss(family, data.train.targets, workers, robust=not is_off(settings.cv))
+    rows = workers.count((targets.weight > 0) & loss.informative(family.parameters[0], targets.y))
     if rows == 0:
         raise ValueError(f"No row says anything about {family.parameters[0]}: all targets are 0.")
 
-    # Stage 1: the splits.
-    copies = copy_keys(X, given.y, workers)
-    fingerprint = Fingerprint.of(X, given.y, used, copies, workers)
+    # 1. Splits. Copies of a row stay together, and an eval set may hold training rows.
+    copies = copy_keys(X, original.y, workers)
+    fingerprint = Fingerprint.of(X, original.y, targets.weight > 0, copies, workers)
     fingerprints = (*(earlier.model.fingerprints if earlier else ()), fingerprint)
-    seen = {
-        name: max(f.seen(e.X, e.targets.y, e.targets.weight > 0, workers) for f in fingerprints)
-        or len(e.targets) * _same_targets(e.targets.y, given.y, workers)
-        for name, e in data.evals.items()
-    }
+    seen = data.seen_in_evals(fingerprints, workers)
     layout, unseen = _split(data, settings, copies, rows, seen, workers)
 
-    # Stage 2: boosting.
-    config = sized_config(settings.config, rows, layout.in_sample, bool(data.evals))
-    with closing(data.bin(config, workers)) as binned:
-        count = lane_count(binned, config, len(layout.main), workers)
-        sizes, threads = [len(e.targets) for e in data.evals.values()], thread_count(config.threads)
-        setup = Setup(
-            binned,
-            config,
-            data.schema,
-            loss,
-            layout,
-            targets,
-            sizes,
-            workers,
-            settings.seed,
-            threads // count,
+    # 2. Boosting.
+    config = settings.config if given is None else config_beside(settings.config)
+    config = sized_config(config, rows, layout.in_sample, bool(data.evals))
+    with closing(
+        Boosting(data, config, loss, targets, layout, unseen, settings.seed, workers)
+    ) as boosting:
+        earlier = earlier and replace(
+            earlier, config=sized_config(earlier.config, rows, False, False)
         )
-        with closing(Lanes(count)) as lanes:
-            boosting = _Boosting(setup, unseen, lanes)
-            head_starts = {}
-            if earlier is not None:
-                old = replace(earlier, config=sized_config(earlier.config, rows, False, False))
-                head_starts = old.head_starts(data, layout, boosting.regrow, config)
-            loop = boosting.loop(setup, head_starts)
-            binned.release()
-            monitor = Monitor(loop, config, data.evals, seen, unseen.checkpoint)
-            end, best_score = monitor.run(settings.verbose)
-            ensembles, steps = {e.name: e for e in loop.ensembles}, dict(end.steps_taken)
+        boosting.run(seen, settings.verbose, earlier, given)
 
-            # Stage 3: calibration.
-            calibration, shares = Calibration(family), None
-            if settings.calibration is not None and workers.sum(len(unseen.rows)):
-                request = Request(family, settings.calibration, support, settings.monotone)
-                fit = CalibrationFit(request, unseen.gathered(end, layout, workers))
-                rank = None
-                if fit.wants_rank and not layout.in_sample:
-                    ensembles["rank"], steps["rank"], output = grow_rank(setup, unseen.rows, lanes)
-                    rank = workers.gather(output)
-                calibration = fit.finish(rank)
-                if fit.folds_differ and layout.is_averaged:
-                    shares = np.arange(len(layout.main)) == len(layout.main) - 1
+        # 3. Calibration, which may ask for one more small booster.
+        calibration, may_average = Calibration(family), True
+        if settings.calibration is not None and workers.sum(len(unseen.rows)):
+            request = Request(family, settings.calibration, support, settings.monotone)
+            fit = CalibrationFit(request, unseen.gathered(boosting.end, layout, workers))
+            # Ranks cannot follow an offset that a given mean has taken in.
+            can_rank = not layout.in_sample and len(targets.offsets) == len(original.offsets)
+            calibration = fit.finish(boosting.grow_rank() if can_rank and fit.wants_rank else None)
+            may_average = not fit.folds_differ
 
-    first = family.parameters[0]
-    if settings.cv_is_automatic and not head_starts and share_does_harm(loop, layout):
-        ensembles[first] = regrown_on_all_rows(data, replace(setup, threads=threads), loop, end)
-
-    # Stage 4: the model.
-    parameters = {}
-    for name in calibration.boosters:
-        ensemble = ensembles[name]
-        parts = ensemble.parts(steps[name], shares if name == first else None)
-        if earlier is not None and name in head_starts:
-            parts.insert(0, earlier.part(name, ensemble.unit))
-        forest = BACKENDS[config.backend].FOREST.merge(parts)
-        forest.use_threads(threads)
-        parameters[name] = Parameter(forest, Affine(end.intercepts.get(name, 0.0), ensemble.unit))
+    # 4. The model.
+    if settings.cv_is_automatic:
+        boosting.give_the_mean_all_rows_if_it_needs_them()
     return Model(
         backend=config.backend,
         schema=data.schema,
-        parameters=parameters,
+        parameters={name: boosting.parameter(name, may_average) for name in calibration.boosters},
         calibration=calibration,
-        offset_names=tuple(targets.offsets),
-        rounds=end.rounds + (earlier.model.rounds if earlier else 0),
+        offset_names=tuple(original.offsets),
+        rounds=boosting.rounds,
         threads=config.threads,
-        history=monitor.history,
-        best_score=best_score,
-        fingerprints=fingerprints,
+        history=boosting.history,
+        best_score=boosting.best_score,
+        fingerprints=() if given and given.trainer is None else fingerprints,
+        given=None if given is None else given.scale,
+        is_censored=original.censoring is not None and workers.count(original.censoring != 0) > 0,
     )
-
-
-def _same_targets(one: Array, other: Array, workers: Collective) -> bool:
-    """For rows too much alike to leave a fingerprint."""
-    totals = workers.sum(
-        [
-            [len(y), float(np.nansum(y)), float(np.nansum(y * np.arange(len(y))))]
-            for y in (one, other)
-        ]
-    )
-    return bool(np.array_equal(*totals))
 
 
 def _split(
@@ -147,33 +98,23 @@ def _split(
     workers: Collective,
 ) -> tuple[Layout, CalibrationRows]:
     cv, groups, used = settings.cv, data.groups, data.train.targets.weight > 0
+    is_given = settings.config.by_backend is not None
     if isinstance(cv, Pairs) and copies is not None:
         cv = cv.without_copies(copies)
     place = place_rows(len(used), groups, copies, settings.seed, workers)
     layout = plan(
-        cv, place, used, rows, workers, average=settings.average, grouped=groups is not None
+        cv,
+        place,
+        used,
+        rows,
+        workers,
+        average=settings.average,
+        needs_all_rows=is_given,
+        grouped=groups is not None,
     )
     if layout.in_sample:
         return layout, eval_rows(data, seen, settings.calibration is not None, workers)
     labels = None if groups is None and copies is None else place
-    return layout, out_of_fold_rows(data, cv, layout, labels, workers)
-
-
-@dataclass
-class _Boosting:
-    setup: Setup
-    unseen: CalibrationRows
-    lanes: Lanes
-
-    def loop(self, setup: Setup, head_starts: dict[str, HeadStart]) -> Lockstep:
-        common = setup.loss, setup.ensembles(head_starts), setup.targets, self.lanes, setup.workers
-        if setup.layout.in_sample:
-            return PublishedLoop(*common)
-        return OutOfFoldLoop(*common, self.unseen.rows, setup.config.rounds)
-
-    def regrow(self, config: Config) -> list[Array]:
-        loop = self.loop(replace(self.setup, config=config), {})
-        for _ in range(config.rounds):
-            loop.step(1.0)
-        first = loop.ensembles[0]
-        return [first.sum_of(booster, loop.targets.y) for booster in first.boosters]
+    unseen = out_of_fold_rows(data, cv, layout, labels, workers)
+    # A given mean may be biased by design, as a quantile is, so its bias is no sign of drift.
+    return layout, replace(unseen, parts=None) if is_given else unseen

@@ -11,22 +11,13 @@ from .._backends import BACKENDS
 from .._backends.config import Config, Scope, Stopping
 from .._calibration.calibration import has_error_shape
 from .._calibration.support import check_bounds
-from ..families import Family, as_family
-from .user_splits import is_simple
+from ..families import Family, LogNormal, Normal, as_family
+from .user_splits import is_off, is_simple
 
 AUTOMATIC = Config("xgboost", {}, rounds=3_000, learning_rate=0.1, automatic=True)
 AUTOMATIC_STOPPING = Stopping(patience=20, min_delta=0.003)
-# Beside squared error, the objective that a config for each family may name.
+# Beside squared error, the objective under which each family's mu is trained in lockstep.
 OWN_OBJECTIVES = {"poisson": "poisson", "negative_binomial": "poisson", "gamma": "gamma"}
-FAMILY_FOR_OBJECTIVE = {
-    "squared_error": '"normal"',
-    "poisson": '"poisson" or "negative_binomial"',
-    "gamma": '"gamma"',
-    **dict.fromkeys(("reg:tweedie", "tweedie"), '"zero_inflated_lognormal"'),
-    **dict.fromkeys(("reg:absoluteerror", "l1", "mae", "regression_l1"), '"laplace"'),
-    **dict.fromkeys(("reg:pseudohubererror", "huber", "fair"), '"student_t"'),
-    **dict.fromkeys(("reg:squaredlogerror", "mape", "survival:aft"), '"lognormal"'),
-}
 
 
 @dataclass(frozen=True)
@@ -47,10 +38,9 @@ class Settings:
     @property
     def monotone(self) -> bool:
         """Whether any booster has a monotone constraint."""
-        listed = [
-            p.get("monotone_constraints")
-            for p in (self.config.params, *self.config.overrides.values())
-        ]
+        # A given mean is served as it is, whatever the shape.
+        own = {} if self.config.by_backend else self.config.params
+        listed = [p.get("monotone_constraints") for p in (own, *self.config.overrides.values())]
         return any("1" in str(list(s.values()) if isinstance(s, Mapping) else s) for s in listed)
 
 
@@ -80,11 +70,12 @@ def read_settings(
             f"{config.rounds} and {config.learning_rate}."
         )
     if config.objective not in ("squared_error", OWN_OBJECTIVES.get(family.name)):
-        fitting = FAMILY_FOR_OBJECTIVE.get(config.objective, '"normal" (it gives every quantile)')
-        raise ValueError(
-            f"The objective {config.objective!r} does not go with the {family.name} family, which "
-            f"supplies the loss. Remove the objective, and consider distribution={fitting}."
-        )
+        config = replace(config, by_backend=config.by_backend or f"objective={config.objective!r}")
+    if config.by_backend:
+        _check_given_mean(config.by_backend, cv, average, booster_params or {}, family)
+    if config.objective == "survival:aft" and family == Normal():
+        # That objective is a model of ln y.
+        family = LogNormal()
     overrides = _read_overrides(booster_params or {}, config, family)
     seed = as_seed(config.seed if random_state is None else random_state)
     config, averaged = (
@@ -92,6 +83,21 @@ def read_settings(
         config.automatic if average == "auto" else bool(average),
     )
     return Settings(config, family, cv, calibration, bounds, averaged, seed, verbose)
+
+
+def _check_given_mean(
+    reason: str, cv: Any, average: Any, booster_params: Mapping[str, Any], family: Family
+) -> None:
+    conflicts = {
+        'cv="off"': is_off(cv),
+        "average=True": average != "auto" and average,
+        "booster_params for mu": family.parameters[0] in booster_params,
+    }
+    for setting, is_set in conflicts.items():
+        if is_set:
+            raise ValueError(
+                f"{setting} needs a mean that is trained in lockstep, unlike that of {reason}."
+            )
 
 
 def check_calibration(calibration: Any, bounds: Any, family: Family) -> None:

@@ -61,8 +61,8 @@ class Setup:
             offsets[first] = offsets[first] + given
         known = offsets | {n: offsets[n] + start.by_booster[-1] for n, start in head_starts.items()}
         start = loss.start(replace(targets, offsets=known), self.workers)
-        if given is not None:
-            start[first] = 0.0
+        if self.config.base_margin is not None and not head_starts:
+            start[first] = self.config.base_margin
         elif self.config.base_score is not None and not head_starts:
             start[first] = loss.link(self.config.base_score)
         rows = self.workers.sample(targets.weight > 0, 10_000)
@@ -74,7 +74,7 @@ class Setup:
             head_start = head_starts.get(name)
             evals = head_start.evals if head_start else [np.zeros(n) for n in self.eval_sizes]
             unit = loss.unit_of(name) / (MAGNIFICATION if name == first else 1)
-            rate, pace = self._rate_and_pace(name)
+            rate, pace = self._rate_and_pace(name, given is not None)
             ensemble = Ensemble(
                 name, [], start[name], offsets[name], list(evals), unit, rate, information, pace
             )
@@ -83,10 +83,10 @@ class Setup:
             ensembles.append(ensemble)
         return ensembles
 
-    def _rate_and_pace(self, name: str) -> tuple[float, int]:
+    def _rate_and_pace(self, name: str, is_given: bool) -> tuple[float, int]:
         """Beside one booster for the mean, the others' averages have no more trees than it."""
         rate, pace, first = self.config.learning_rate, 1, self.loss.parameters[0]
-        if name != first and not (self.layout.in_sample or self.layout.is_averaged):
+        if name != first and not (self.layout.in_sample or self.layout.is_averaged or is_given):
             pace = max(len(self.layout.splits_of(name, first)), self._pace(rate, SPREAD_RATE))
             rate = max(rate, min(rate * pace, SPREAD_RATE))
         return float(self.config.overrides.get(name, {}).get("learning_rate", rate)), pace

@@ -12,11 +12,9 @@ from .user_splits import Pairs, is_off
 
 # The number of folds, under each number of rows. From the last, a share is held out instead.
 HOLD_OUT_ROWS = 150_000
-FOLDS = {2_000: 5, HOLD_OUT_ROWS: 3}
+FOLDS = {1_000: 10, 2_000: 5, HOLD_OUT_ROWS: 3}
 # Folds that are averaged must each be nearly as good as a booster on all rows.
 AVERAGED_FOLDS = {20_000: 5, HOLD_OUT_ROWS: 3}
-# Of a held-out part with this many rows, this share is kept from psi too, to check and calibrate.
-CHECK_ROWS, CHECK_SHARE = 20_000, 1 / 3
 # This share of each fold is left out by a second fold too, to measure how much folds vary.
 TWICE_OUT_SHARE, TWICE_OUT_ROWS = 0.1, 3_000
 # In an average, the share of the booster on all rows. Folds alone lose where every row counts.
@@ -86,6 +84,7 @@ def plan(
     workers: Collective,
     *,
     average: bool = False,
+    needs_all_rows: bool = False,
     grouped: bool = False,
 ) -> Layout:
     """The layout for `cv`, over the `used` rows, of which `informative` teach the first booster."""
@@ -94,7 +93,7 @@ def plan(
         return Layout(whole, whole, whole, in_sample=True)
     automatic = cv is None or isinstance(cv, str)
     # A random share costs the mean a few rows. Whole groups or periods would cost it their kind.
-    is_cheap = not (isinstance(cv, Pairs) or (automatic and grouped))
+    is_cheap = not (needs_all_rows or isinstance(cv, Pairs) or (automatic and grouped))
     if automatic and informative >= HOLD_OUT_ROWS:
         # psi needs a smaller share as rows grow, and every row held out costs the mean.
         cv = max(0.16 * (informative / HOLD_OUT_ROWS) ** -0.3, 0.04)
@@ -166,13 +165,8 @@ def _run_order(pairs: list[tuple[Array, Array]], place: Array) -> Array:
 
 
 def _hold_out(train: Array, test: Array, inner: Array, workers: Collective) -> Layout:
-    held = workers.count(test)
-    if held >= CHECK_ROWS:
-        pairs = [(test & (inner >= CHECK_SHARE), test & (inner < CHECK_SHARE))]
-    else:
-        # Too few rows to give some up for calibration, so psi is cross-fitted on them.
-        pairs, _ = _folds(3, inner, test)
-    if not (pairs := _filled(pairs, workers)):
+    if not (pairs := _filled(_folds(2, inner, test)[0], workers)):
+        held = workers.count(test)
         raise ValueError(f"cv holds out {held} row(s) of one group at most: too few to calibrate.")
     main = [Split(train, test)]
     return Layout(main, _equal_shares(pairs), main)

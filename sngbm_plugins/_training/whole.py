@@ -11,7 +11,7 @@ from .data import TrainingData
 from .ensemble import Ensemble
 from .lanes import Lanes
 from .loop import Lockstep, grow_trees
-from .setup import Setup
+from .setup import HeadStart, Setup
 from .splits import Layout, Split
 
 # The share of its RMSE that mu may lose by going without the held-out rows.
@@ -37,13 +37,13 @@ def share_does_harm(loop: Lockstep, layout: Layout) -> bool:
 
 
 def regrown_on_all_rows(
-    data: TrainingData, setup: Setup, loop: Lockstep, end: Checkpoint
+    data: TrainingData, setup: Setup, loop: Lockstep, end: Checkpoint, start: HeadStart | None
 ) -> Ensemble:
     """The first parameter again, with the same steps."""
     first, layout = loop.ensembles[0], replace(setup.layout, main=[Split(setup.targets.weight > 0)])
     ensemble = replace(first, steps=[], eval_sums=[])
-    with closing(replace(data, evals={}).bin(setup.config, setup.workers)) as binned:
-        ensemble.boosters = replace(setup, binned=binned, layout=layout).boosters(ensemble)
+    with closing(data.bin(setup.config, setup.workers)) as binned:
+        ensemble.boosters = replace(setup, binned=binned, layout=layout).boosters(ensemble, start)
         for step in first.steps[: end.rounds]:
             grow_trees([ensemble], [ensemble], setup.loss, Lanes(1))
             ensemble.advance(step)

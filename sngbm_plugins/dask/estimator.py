@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from .._arrays import Array
 from .._backends import BACKENDS
-from .._cluster.worker import Job
+from .._cluster.worker import Job, refuse_given_mean
 from .._estimators.fit_arguments import PER_EVAL_SET, eval_sets, one_name_each
 from .._estimators.mixin import as_levels
 from .._estimators.regressor import SNGBMRegressor, from_model
@@ -64,6 +64,7 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         if not dask.is_dask_collection(X):
             return super().fit(X, y, sample_weight, **fit_args)
         settings = self._settings(fit_args)
+        refuse_given_mean(settings)
         arguments = one_name_each({**fit_args, "sample_weight": sample_weight})
         if refused := arguments.keys() & {"xgb_model", "feature_name"}:
             raise ValueError(f"{sorted(refused)} need SNGBMRegressor.fit, on one machine.")

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
-from .._backends import BACKENDS
+from .._backends import BACKENDS, fitted_schema
 from .._backends.config import Config
 from .._cluster.worker import Job, Shard
 from .._data import frames
+from .._data.categories import categorical_column, category_key
 from .._data.schema import Column, Schema
 from .._data.targets import Targets, read_targets
 
@@ -59,7 +60,7 @@ def read_schema(client: Client, parts: Sequence[Any], config: Config) -> Schema:
     if not found:
         raise ValueError("X has no rows.")
     columns = [_merge(same) for same in zip(*(schema.columns for schema in found), strict=True)]
-    return replace(found[0], columns=tuple(columns)).with_codes(config.code_columns)
+    return fitted_schema(replace(found[0], columns=tuple(columns)), config)
 
 
 def _part_schema(part: Part, config: Config) -> Schema | None:
@@ -73,8 +74,10 @@ def _merge(same: Sequence[Column]) -> Column:
     if all(column.categories is None for column in same):
         return same[0]
     observed = [value for column in same for value in column.categories or ()]
-    merged = frames.categorical_column(same[0].name, observed)
+    merged = categorical_column(same[0].name, observed)
     if len({column.declared for column in same}) > 1:
+        if any(column.is_ordered for column in same):
+            raise ValueError(f"The partitions order the categories of {merged.name!r} differently.")
         return merged
     return replace(same[0], categories=merged.categories)
 
@@ -108,7 +111,7 @@ def to_shard(parts: Sequence[Part], job: Job, like: Part) -> Shard:
 def _hashes(groups: Any) -> Any:
     # By text, as one partition may hold 7 where another holds 7.0.
     codes, distinct = pd.factorize(np.asarray(groups).ravel(), use_na_sentinel=False)
-    return pd.util.hash_array(np.array([frames.category_key(v) for v in distinct], object))[codes]
+    return pd.util.hash_array(np.array([category_key(v) for v in distinct], object))[codes]
 
 
 def outline(part: Part) -> Part:

@@ -12,9 +12,10 @@ from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as F
 
 from .._arrays import Array
-from .._backends import BACKENDS
+from .._backends import BACKENDS, fitted_schema
 from .._backends.config import Config
-from .._data.frames import categorical_column, encode
+from .._data.categories import categorical_column
+from .._data.frames import encode
 from .._data.schema import Column, Schema
 from .params import SNGBMParams
 
@@ -82,7 +83,7 @@ def read_schema(frame: DataFrame, params: SNGBMParams, config: Config) -> Schema
     schema = Schema(tuple(columns), bool(names), wide_floats, missing)
     if not names and params.value("feature_names"):
         schema = schema.renamed(params.value("feature_names"))
-    return schema.with_codes(config.code_columns)
+    return fitted_schema(schema, config)
 
 
 def _categories(features: DataFrame, positions: Sequence[int]) -> dict[int, list[str]]:

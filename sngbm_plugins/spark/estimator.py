@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from .._backends import BACKENDS
 from .._backends.config import plain_values
-from .._cluster.worker import Job, Outcome
+from .._cluster.worker import Job, Outcome, refuse_given_mean
 from .._estimators.mixin import as_levels
 from .._model.description import build_family
 from .._model.format1 import upgrade_family
@@ -71,6 +71,7 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
         arguments |= {"distribution": family, "random_state": None, "verbose": "auto"}
         config = replace(backend.read_params(params), missing=float(missing))
         settings = read_settings(config, **arguments)
+        refuse_given_mean(settings)
         return settings, {"estimator": backend.make_estimator(config), **arguments}
 
     def _fit(self, dataset: DataFrame) -> SparkSNGBMRegressorModel:

@@ -1,5 +1,7 @@
 """The LightGBM backend: the names that `protocol.Backend` asks for."""
 
+from typing import Any
+
 from ..protocol import Forest
 from .binning import bin_rows
 from .callbacks import LightGBMCallbacks
@@ -12,12 +14,16 @@ from .config import (
     read_params,
     small_trees,
 )
+from .forecaster import LightGBMForecaster
 from .forest import LightGBMForest
 from .matrices import open_matrices
 from .parameters import RULES
+from .training import MatrixTrainer, estimator_trainer
 
 NAME = "lightgbm"
 FOREST: type[Forest] = LightGBMForest
+FORECASTER: Any = LightGBMForecaster
+READS_ORDER = True
 WIDE_FLOATS = True
 EVAL_PREFIX = "valid_"
 make_callbacks = LightGBMCallbacks

@@ -18,6 +18,9 @@ from .parameters import RULES
 _SQUARED = ("l2", "mse", "mean_squared_error", "regression", "regression_l2")
 _ROOT_SQUARED = ("rmse", "l2_root", "root_mean_squared_error")
 OBJECTIVES = dict.fromkeys(_SQUARED + _ROOT_SQUARED, "squared_error")
+OBJECTIVES |= {"poisson": "poisson", "gamma": "gamma"}
+# How the objectives start whose output is no forecast of y.
+NO_FORECAST = ("lambdarank", "rank_", "xendcg", "xe_ndcg", "multiclass", "softmax", "ova", "ovr")
 METRICS = {
     **dict.fromkeys(_SQUARED, MeanLoss("l2", "squared")),
     **dict.fromkeys(_ROOT_SQUARED, MeanLoss("rmse", "squared", root=True)),
@@ -67,22 +70,33 @@ def read_estimator(estimator: Any, fit_args: dict[str, Any]) -> Config:
     if any(ALIASES.get(name) == "objective" for name in params):
         del params["objective"]
     config = read_params(params, rounds)
-    metrics = _metrics(fit_args.pop("eval_metric", None)) + config.metrics
-    config = replace(config, metrics=metrics)
     if not isinstance(declared := fit_args.pop("categorical_feature", "auto"), str):
-        config = replace(config, code_columns=tuple(as_list(declared)))
-    return with_callbacks(config, fit_args.pop("callbacks", None))
+        config = replace(config, code_columns=tuple(as_list(declared)), only_code_columns=True)
+    own = {name: fit_args.pop(name, None) for name in ("eval_metric", "callbacks")}
+    config = replace(config, fit_arguments=own)
+    if config.by_backend:
+        return config
+    if own["eval_metric"] is not None:
+        # The objective's own metric stays, unless the config names another.
+        kept = (
+            config.metrics
+            if "metric" in config.params
+            else (METRICS.get(config.objective, DEFAULT_METRIC),)
+        )
+        config = replace(config, metrics=_metrics(own["eval_metric"]) + kept)
+    return with_callbacks(config, own["callbacks"])
 
 
 def read_params(params: Mapping[str, Any], rounds: int = 100) -> Config:
     params = main_names(params)
     RULES.check(params)
-    if (boosting := str(params.get("boosting", "gbdt")).lower()) not in ("gbdt", "gbrt", "goss"):
-        raise ValueError(
-            f"boosting={boosting!r} is not supported: dart rewrites earlier trees and rf averages "
-            "them, but each round must add to the last."
-        )
     objective = params.get("objective", "regression")
+    objective = objective.lower() if isinstance(objective, str) else str(objective)
+    if objective.startswith(NO_FORECAST):
+        raise ValueError(f"The objective {objective!r} gives no single forecast of y for a row.")
+    by_backend = RULES.needs_backend(params) or (
+        None if objective in OBJECTIVES else f"objective={objective!r}"
+    )
     patience = int(params.get("early_stopping_round", 0))
     stopping = Stopping(
         patience,
@@ -95,12 +109,13 @@ def read_params(params: Mapping[str, Any], rounds: int = 100) -> Config:
         params,
         rounds=int(params.get("num_iterations", rounds)),
         learning_rate=float(params.get("learning_rate", 0.1)),
-        objective=OBJECTIVES.get(objective, str(objective)),
+        objective=OBJECTIVES.get(objective, objective),
         threads=params.get("num_threads"),
         seed=params.get("seed"),
-        base_score=None if _flag(params.get("boost_from_average", True)) else 0.0,
+        base_margin=None if _flag(params.get("boost_from_average", True)) else 0.0,
         code_columns=_code_columns(params.get("categorical_feature")),
-        metrics=_metrics(params.get("metric")),
+        metrics=() if by_backend else _metrics(params.get("metric")),
+        by_backend=by_backend,
         stopping=stopping if patience > 0 else None,
     )
 
@@ -171,6 +186,15 @@ def native_params(
     params: Mapping[str, Any], schema: Schema, seed: int, threads: int
 ) -> dict[str, Any]:
     native = {"verbosity": -1, **params}
+    signs = native.get("monotone_constraints", ())
+    for column, sign in zip(
+        schema.columns, signs.split(",") if isinstance(signs, str) else signs, strict=False
+    ):
+        if int(sign) and column.is_categorical:
+            raise ValueError(
+                f"Column {column.name!r} is an unordered category, so it cannot be monotone. "
+                "Give it an ordered categorical dtype."
+            )
     # A seed for one kind of sampling would give every booster the same sample.
     for name in native.keys() & {"bagging_seed", "feature_fraction_seed", "extra_seed"}:
         native[name] = (int(native[name]) + seed) % 2**31

@@ -58,14 +58,16 @@ class LightGBMForest(Forest):
         header, trees = _parse(self.booster)
         trees = [_rescale(tree, slope, gain=slope**2) for tree in trees if slope] or [_empty_tree()]
         _rescale(trees[-1], 1.0, shift=intercept)
-        names = ["_".join(name.split(" ")) for name in schema.names]
-        accepted = all(
-            name and name.isprintable() and not set('",:[]{}') & set(name) for name in names
-        )
-        if schema.named and accepted and len(set(names)) == len(names):
+        if names := accepted_names(schema):
             header["feature_names"] = " ".join(names)
         categories = [c.categories for c in schema.columns if c.categories is not None]
         return _assemble(header, trees, categories if schema.named else None)
+
+
+def accepted_names(schema: Schema) -> list[str] | None:
+    names = [name.replace(" ", "_") for name in schema.feature_names]
+    accepted = all(name and name.isprintable() and not set('",:[]{}') & set(name) for name in names)
+    return names if schema.named and accepted and len(set(names)) == len(names) else None
 
 
 def _fields(text: str) -> Block:

@@ -53,6 +53,18 @@ def categories(dataset: lgb.Dataset) -> tuple[list[int], list[list[Any]]]:
     return positions, dataset.pandas_categorical or []
 
 
+def model_kind(booster: lgb.Booster) -> tuple[list[str], bool, bool]:
+    """From the text model: the objective with its options, and whether it averages or is linear."""
+    text = booster.model_to_string(num_iteration=2)
+    header = text.split("\nTree=")[0].split("\n")
+    objective = next((line for line in header if line.startswith("objective=")), "objective=custom")
+    return (
+        objective.removeprefix("objective=").split(),
+        "average_output" in header,
+        "\nis_linear=1" in text,
+    )
+
+
 def early_stopping_settings(callback: Any) -> tuple[int, Any, bool] | None:
     """The rounds, min_delta and first_metric_only of what `lightgbm.early_stopping` returns."""
     if not isinstance(callback, type(lgb.early_stopping(1))):

@@ -54,7 +54,7 @@ def _schema(dataset: Any, frame: Any) -> Schema:
         )
     categories = dict(zip(positions, map(tuple, lists), strict=True))
     columns = [
-        Column(name, categories[i], categories[i])
+        Column(name, categories[i], categories[i], is_ordered=i not in coded)
         if i in categories
         else Column(name, holds_codes=i in coded)
         for i, name in enumerate(names)

@@ -3,7 +3,6 @@
 from ..config import Refusal, Rules, by_scope
 
 _NETWORK = Refusal("the Spark and Dask estimators set up the network themselves")
-_CLASSES = "it weighs classes; use sample_weight"
 
 RULES = Rules(
     "LightGBM",
@@ -38,13 +37,6 @@ RULES = Rules(
             group_column ignore_column precise_float_parser parser_config_file""",
     ),
     {
-        "linear_tree": Refusal("linear leaves cannot be rescaled", (False,)),
-        "reg_sqrt": Refusal('it transforms the target; use distribution="lognormal"', (False,)),
-        "class_weight": Refusal(_CLASSES),
-        "is_unbalance": Refusal(_CLASSES, (False,)),
-        "scale_pos_weight": Refusal(_CLASSES, (1,)),
-        "pos_bagging_fraction": Refusal(_CLASSES, (1,)),
-        "neg_bagging_fraction": Refusal(_CLASSES, (1,)),
         "bagging_by_query": Refusal("it belongs to ranking", (False,)),
         "num_class": Refusal("the target is one number", (1,)),
         "num_machines": Refusal(_NETWORK.reason, (1,)),
@@ -54,6 +46,12 @@ RULES = Rules(
         "num_iteration_predict": Refusal("prediction uses the whole model", (-1,)),
         "predict_leaf_index": Refusal("ask get_booster() for leaves", (False,)),
         "predict_contrib": Refusal("use explain.contributions", (False,)),
+    },
+    {
+        "boosting": ("gbdt", "gbrt", "goss"),
+        "class_weight": (),
+        **dict.fromkeys(("linear_tree", "reg_sqrt", "is_unbalance"), (False, "false")),
+        **dict.fromkeys(("scale_pos_weight", "pos_bagging_fraction", "neg_bagging_fraction"), (1,)),
     },
     {
         "lambda_l1": 1,

@@ -1,5 +1,7 @@
 """The XGBoost backend: the names that `protocol.Backend` asks for."""
 
+from typing import Any
+
 from ..protocol import Forest
 from .callbacks import XGBoostCallbacks
 from .config import (
@@ -12,12 +14,16 @@ from .config import (
     read_params,
     small_trees,
 )
+from .forecaster import XGBoostForecaster
 from .forest import XGBoostForest
 from .growing import bin_rows
 from .matrices import open_matrices
+from .training import MatrixTrainer, estimator_trainer
 
 NAME = "xgboost"
 FOREST: type[Forest] = XGBoostForest
+FORECASTER: Any = XGBoostForecaster
+READS_ORDER = False
 WIDE_FLOATS = False
 EVAL_PREFIX = "validation_"
 make_callbacks = XGBoostCallbacks

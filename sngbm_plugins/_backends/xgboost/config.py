@@ -46,30 +46,30 @@ RULES = Rules(
         INERT="""enable_categorical importance_type validate_parameters seed_per_iteration
             disable_default_eval_metric refresh_leaf use_label_encoder
             extmem_single_page sketch_ratio cache_opt multi_projection_ratio
-            tweedie_variance_power quantile_alpha huber_slope aft_loss_distribution
+            tweedie_variance_power quantile_alpha expectile_alpha huber_slope aft_loss_distribution
             aft_loss_distribution_scale""",
     ),
     {
-        "booster": Refusal("dart rewrites earlier trees, and gblinear grows none", ("gbtree",)),
-        "tree_method": Refusal(
-            "boosters share the bins of 'hist'; use that, with device='cuda' for a GPU",
-            ("hist", "auto"),
-        ),
-        "updater": Refusal("boosters share the bins of 'hist'", ("grow_quantile_histmaker",)),
+        "booster": Refusal("gblinear grows no trees", ("gbtree", "dart")),
         "process_type": Refusal("there are no earlier trees to update", ("default",)),
         "multi_strategy": Refusal("each parameter has its own booster", ("one_output_per_tree",)),
-        "scale_pos_weight": Refusal("it weighs a class; use sample_weight", (1,)),
         "num_class": Refusal("the target is one number", (0, 1)),
         "num_target": Refusal("the target is one number", (1,)),
-        **dict.fromkeys(
-            ["rate_drop", "skip_drop", "one_drop"], Refusal("dropout rewrites earlier trees", (0,))
-        ),
-        "sample_type": Refusal("dropout rewrites earlier trees", ("uniform",)),
-        "normalize_type": Refusal("dropout rewrites earlier trees", ("tree",)),
+    },
+    {
+        "booster": ("gbtree",),
+        "tree_method": ("hist", "auto"),
+        "updater": ("grow_quantile_histmaker",),
+        "scale_pos_weight": (1,),
+        **dict.fromkeys(("rate_drop", "skip_drop", "one_drop"), (0,)),
+        "sample_type": ("uniform",),
+        "normalize_type": ("tree",),
     },
     {"gamma": 2, "reg_alpha": 1, "max_delta_step": 1},
     {"min_child_weight": 1.0, "reg_lambda": 1.0, "gamma": 0.0, "reg_alpha": 0.0},
 )
+# How the objectives start whose output is no forecast of y.
+NO_FORECAST = ("rank:", "multi:", "survival:cox", "binary:hinge", "binary:logitraw")
 OBJECTIVES = {
     "reg:squarederror": "squared_error",
     "reg:linear": "squared_error",
@@ -114,20 +114,28 @@ def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
 def read_estimator(estimator: Any, fit_args: dict[str, Any]) -> Config:
     """The estimator's config. The fit arguments that belong to it are taken out of `fit_args`."""
     params = parameters_of(estimator)
-    if isinstance(estimator, xgb.XGBRFRegressor):
-        params |= {"num_parallel_tree": params["n_estimators"] or 100, "n_estimators": 1}
+    own = {k: fit_args[k] for k in ("feature_weights", "verbose") if fit_args.get(k) is not None}
     if (weights := fit_args.pop("feature_weights", None)) is not None:
         params["feature_weights"] = weights
     if period := int(fit_args.pop("verbose", 0) or 0):
         monitor = xgb.callback.EvaluationMonitor(period=period)
-        params["callbacks"] = [*as_list(params["callbacks"]), monitor]
-    return read_params(params)
+        params["callbacks"] = [*as_list(params.get("callbacks")), monitor]
+    config = read_params(params)
+    is_forest = isinstance(estimator, xgb.XGBRFRegressor)
+    return replace(
+        config, by_backend="a random forest" if is_forest else config.by_backend, fit_arguments=own
+    )
 
 
 def read_params(params: Mapping[str, Any], rounds: int = 100) -> Config:
     params = main_names(params)
     objective = params.get("objective", "reg:squarederror")
     RULES.check(params)
+    if str(objective).startswith(NO_FORECAST) or len(as_list(params.get("quantile_alpha"))) > 1:
+        raise ValueError(f"The objective {objective!r} gives no single forecast of y for a row.")
+    by_backend = RULES.needs_backend(params) or (
+        None if objective in OBJECTIVES else f"objective={objective!r}"
+    )
     patience = params.get("early_stopping_rounds")
     from_average = str(params.get("boost_from_average", 1)).lower() not in ("0", "false")
     base_score = as_list(params.get("base_score", None if from_average else 0.5))
@@ -145,10 +153,14 @@ def read_params(params: Mapping[str, Any], rounds: int = 100) -> Config:
             i for i, kind in enumerate(params.get("feature_types", ())) if kind == "c"
         ),
         feature_weights=params.get("feature_weights"),
-        metrics=tuple(
-            _UserMetric(metric) if callable(metric) else named_metric(metric, METRICS)
-            for metric in as_list(params.get("eval_metric"))
-        ),
+        by_backend=by_backend,
+    )
+    if by_backend:
+        return config
+    metrics = as_list(params.get("eval_metric"))
+    config = replace(
+        config,
+        metrics=tuple(_UserMetric(m) if callable(m) else named_metric(m, METRICS) for m in metrics),
         stopping=Stopping(int(patience)) if patience else None,
     )
     for callback in as_list(params.get("callbacks")):

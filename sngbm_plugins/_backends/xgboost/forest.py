@@ -8,6 +8,7 @@ import pandas as pd
 import xgboost as xgb
 
 from ..._arrays import Array
+from ..._data.frames import category_labels
 from ..._data.schema import Column, Schema
 from ..protocol import Forest
 from . import ubjson
@@ -76,9 +77,13 @@ class XGBoostForest(Forest):
                 _use_declared_codes(tree, schema)
             if (table := category_table(document)) is not None:
                 table.update(_category_table(schema))
-        accepted = schema.named and not any(set("[]<") & set(name) for name in schema.names)
-        document["learner"]["feature_names"] = schema.names if accepted else []
+        document["learner"]["feature_names"] = accepted_names(schema) or []
         return _assemble(document, trees)
+
+
+def accepted_names(schema: Schema) -> list[str] | None:
+    names = schema.feature_names
+    return names if schema.named and not any(set("[]<") & set(name) for name in names) else None
 
 
 def _document(booster: xgb.Booster) -> Json:
@@ -174,10 +179,7 @@ def _category_table(schema: Schema) -> Json:
     def one_row(column: Column) -> Any:
         if column.categories is None:
             return [0.0]
-        labels = pd.Index(column.declared or ("",), dtype=column.declared_dtype)
-        if labels.inferred_type not in ("string", "integer"):
-            labels = pd.Index([str(label) for label in labels])
-        return pd.Categorical.from_codes([0], labels)
+        return pd.Categorical.from_codes([0], category_labels(column, any_type=False))
 
     frame = pd.DataFrame({f"f{i}": one_row(column) for i, column in enumerate(schema.columns)})
     booster = xgb.train({}, xgb.DMatrix(frame, [0.0], enable_categorical=True), 1)

@@ -11,6 +11,7 @@ from ..._arrays import Array
 from ..._data.schema import Column, Schema
 from ..config import Config
 from ..protocol import Opened
+from .forecaster import is_intact
 from .growing import WholeMatrix
 from .internals import missing_marker
 
@@ -42,14 +43,28 @@ def unpack(matrix: xgb.DMatrix, schema: Schema) -> tuple[Any, Array | None]:
         raise TypeError("The model has categorical columns. Pass the frame, not a DMatrix of it.")
     if schema.named and matrix.feature_names not in (None, schema.names):
         raise ValueError(f"The DMatrix has columns {matrix.feature_names}, not {schema.names}.")
-    return matrix.get_data(), _if_set(matrix.get_base_margin())
+    rows = matrix.get_data()
+    if schema.wide_floats:
+        # LightGBM would read an absent entry as 0.
+        stored, rows = rows.tocoo(), np.full(rows.shape, np.nan, np.float32)
+        rows[stored.row, stored.col] = stored.data
+    return rows, _if_set(matrix.get_base_margin())
 
 
 def _if_set(values: Array) -> Array | None:
     return values.copy() if len(values) else None
 
 
+def label_bounds(matrix: xgb.DMatrix) -> tuple[Array, Array] | None:
+    lower, upper = (matrix.get_float_info(f"label_{end}_bound") for end in ("lower", "upper"))
+    if len(lower) != len(upper):
+        raise ValueError("The matrix needs both label_lower_bound and label_upper_bound.")
+    return (lower, upper) if len(lower) else None
+
+
 def _labels(matrix: xgb.DMatrix) -> Array:
+    if (bounds := label_bounds(matrix)) is not None:
+        return bounds[0]
     if len(labels := matrix.get_label()) != matrix.num_row():
         raise ValueError(f"The matrix has {len(labels)} labels for {matrix.num_row()} rows.")
     return labels
@@ -78,9 +93,7 @@ def _schema(matrix: xgb.DMatrix) -> Schema:
 
 
 def _categories(name: str, stored: Any) -> tuple[Any, ...]:
-    if "string" in str(stored.type) and not all(
-        v.isascii() for v in stored.cast("binary").to_pylist()
-    ):
+    if not is_intact(stored):
         raise ValueError(
             f"Column {name!r} has categories outside ASCII, which a DMatrix does not keep intact. "
             "Pass the frame to SNGBMRegressor.fit."
