@@ -3,7 +3,7 @@ PYTHON ?= python3
 NEWER_PYTHON ?= python3.12
 VENV ?= .venv
 
-.PHONY: demo test lint test-versions test-oldest test-newest bench
+.PHONY: demo test lint docs test-hosts test-versions test-oldest test-newest bench
 
 demo: $(VENV)-demo/ready
 	$(VENV)-demo/bin/python examples/revenue_forecast.py $(PANEL)
@@ -16,13 +16,21 @@ lint: $(VENV)/ready
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
+docs: $(VENV)/ready
+	$(VENV)/bin/python -m mkdocs build --strict
+
+# Needs root and iproute2, to make three hosts out of network namespaces.
+test-hosts: $(VENV)/ready
+	$(VENV)/bin/python -m pytest tests/hosts/across_hosts.py
+
 test-versions: test-oldest test-newest
 
 test-oldest test-newest: test-%: $(VENV)-%/ready
 	$(VENV)-$*/bin/python -m pytest
 
 bench: $(VENV)-bench/ready
-	for name in drop_in random_configs accuracy speed paper likelihoods cluster; do \
+	for name in everyday totals cost drop_in random_configs accuracy speed paper likelihoods \
+			lending serving cluster; do \
 		$(VENV)-bench/bin/python benchmarks/$$name.py || exit 1; \
 	done
 
@@ -37,7 +45,7 @@ $(VENV)/ready: pyproject.toml
 	$(call environment,$(PYTHON),-e ".[dev]")
 
 $(VENV)-demo/ready: pyproject.toml
-	$(call environment,$(PYTHON),-e .)
+	$(call environment,$(PYTHON),-e ".[examples]")
 
 $(VENV)-bench/ready: pyproject.toml
 	$(call environment,$(PYTHON),-e ".[bench]")

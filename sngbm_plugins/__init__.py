@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from . import datasets, explain, families, metrics, selection
+from . import datasets, explain, export, families, metrics, portfolio, selection, validation
 from ._estimators.distribution_estimator import DistributionEstimator
 from ._estimators.native import train
 from ._estimators.regressor import SNGBMRegressor, load_model
@@ -15,9 +15,12 @@ __all__ = [
     "SNGBMRegressor",
     "datasets",
     "explain",
+    "export",
     "families",
     "load_model",
     "metrics",
+    "portfolio",
     "selection",
     "train",
+    "validation",
 ]

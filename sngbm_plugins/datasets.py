@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-HISTORY_MONTHS = 12
-HORIZON_MONTHS = 6
+__all__ = ["ForecastTask", "make_forecast_task", "make_sme_revenue"]
+
+# In periods.
+HISTORY, HORIZON, MOST_PERIODS = 12, 6, 5_000
+DAYS_A_MONTH = 30.44
 # Each sector's revenue per employee, seasonal swing, peak month and volatility.
 SECTORS = {
     "construction": (14_000, 0.20, 7, 1.5),
@@ -25,13 +28,25 @@ def make_sme_revenue(
     closure_rate: float = 0.0,
     random_state: int | None = 0,
 ) -> pd.DataFrame:
-    """A long table of firms' monthly revenue, log-normal with a known mean and spread.
+    """Generate firms' monthly revenue, log-normal with a known mean and spread.
 
-    Its columns are `entity`, `date`, the features `sector`, `employees`, `concentration`, `month`
-    and `last_revenue`, then `mu`, `sigma` and `target`. Given the features, ln(target) is exactly
-    N(mu, sigma^2). Small firms vary more. `concentration`, the share of revenue that comes from
-    the largest customer, moves sigma alone. With a `closure_rate`, about that share of the firms
-    closes each month, the volatile ones sooner, and their rows end.
+    Given the features, ln(target) is exactly N(mu, sigma²). Small firms vary more. `concentration`,
+    the share of revenue that comes from the largest customer, moves sigma alone.
+
+    Parameters
+    ----------
+    n_firms, n_months : int, default 2,000 and 36
+        The panel's size.
+    closure_rate : float, default 0
+        About this share of the firms closes each month, the volatile ones sooner. Their rows end.
+    random_state : int, default 0
+        The seed.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With the columns ``entity`` and ``date``; the features ``sector``, ``employees``,
+        ``concentration``, ``month`` and ``last_revenue``; and ``mu``, ``sigma`` and ``target``.
     """
     if n_firms < 1 or n_months < 1:
         raise ValueError(f"n_firms and n_months must be positive, not {n_firms} and {n_months}.")
@@ -71,45 +86,97 @@ def make_sme_revenue(
 
 @dataclass(frozen=True)
 class ForecastTask:
-    """One row for each entity and origin month. `y` is the revenue of the next six months."""
+    """A table to learn from, with a row for each entity and origin: the last period known then.
+
+    ``len(task)`` is the number of rows, and ``task[mask]`` some of them.
+
+    Attributes
+    ----------
+    X : pandas.DataFrame
+        The features.
+    y : ndarray
+        The revenue of the next `horizon` periods, or NaN where it is unknown.
+    entity, origin : ndarray
+        Each row's entity, and the date of its origin.
+    horizon : int
+        The number of periods that `y` sums.
+    """
 
     X: pd.DataFrame
     y: np.ndarray
     entity: np.ndarray
     origin: np.ndarray
+    horizon: int = HORIZON
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray) -> "ForecastTask":
         X = self.X[rows].reset_index(drop=True)
-        return ForecastTask(X, self.y[rows], self.entity[rows], self.origin[rows])
+        return ForecastTask(X, self.y[rows], self.entity[rows], self.origin[rows], self.horizon)
 
     def known(self) -> "ForecastTask":
-        """The rows whose outcome is known."""
+        """Keep the rows whose outcome is known.
+
+        Returns
+        -------
+        ForecastTask
+        """
         return self[~np.isnan(self.y)]
 
     def split(self, test_origins: int = 5) -> tuple["ForecastTask", "ForecastTask"]:
-        """Train and test rows. Every training outcome is known by the first test origin."""
+        """Split in time, so that every training outcome is known by the first test origin.
+
+        Parameters
+        ----------
+        test_origins : int, default 5
+            At most this many of the last origins are tested.
+
+        Returns
+        -------
+        train, test : ForecastTask
+        """
         known = self.known()
-        origins = np.unique(known.origin).astype("datetime64[M]")
-        test_origins = min(test_origins, len(origins) - HORIZON_MONTHS)
+        origins = np.unique(known.origin)
+        test_origins = min(test_origins, len(origins) - self.horizon)
         if test_origins < 1:
             raise ValueError(
-                f"A test in time needs {HISTORY_MONTHS + 2 * HORIZON_MONTHS} months in a row, but "
-                f"the panel gives {len(origins)} origin months with a known outcome."
+                f"A test in time needs {self.horizon + 1} origins with a known outcome, but the "
+                f"panel gives {len(origins)}."
             )
-        first = origins[-test_origins]
-        return known[known.origin <= first - HORIZON_MONTHS], known[known.origin >= first]
+        last, first = origins[[-test_origins - self.horizon, -test_origins]]
+        return known[known.origin <= last], known[known.origin >= first]
 
 
-def make_forecast_task(panel: pd.DataFrame, *, keep_zeros: bool = False) -> ForecastTask:
-    """Turn a long table of `entity`, `date` and `target` into a six-month forecasting task.
+def make_forecast_task(
+    panel: pd.DataFrame,
+    *,
+    keep_zeros: bool = False,
+    horizon: int = HORIZON,
+    short_histories: bool = False,
+) -> ForecastTask:
+    """Turn a long table of revenue into a forecasting task. The defaults give the paper's.
 
-    An origin needs 12 known months, the last of them positive. The features are the 12 lags and
-    the 3, 6 and 12-month standard deviations, each over the 12-month mean, and the 3, 6 and
-    12-month means. `y` is NaN where one of the next six months is unknown or their sum is not
-    positive. With `keep_zeros`, such sums are 0, and so is each month after an entity's last row.
+    The features are the last 12 periods and the standard deviations of the last 3, 6 and 12, each
+    over the mean of the 12, and then the means of the last 3, 6 and 12.
+
+    Parameters
+    ----------
+    panel : pandas.DataFrame
+        With the columns ``entity``, ``date`` and ``target``, and one row for each entity and
+        period. A period is a fixed number of days or of calendar months.
+    keep_zeros : bool, default False
+        Count each period after an entity's last row as 0, and a sum under 0 as 0. Otherwise only
+        positive sums are known outcomes, which hides closures.
+    horizon : int, default 6
+        The number of periods to sum.
+    short_histories : bool, default False
+        Make every row of the panel an origin, with NaN for unknown lags and one more feature, the
+        count of known ones. Otherwise an origin needs 12 known periods, the last of them positive.
+
+    Returns
+    -------
+    ForecastTask
     """
     target = panel["target"].to_numpy(dtype=float, na_value=np.nan)
     if len(target) == 0:
@@ -117,34 +184,61 @@ def make_forecast_task(panel: pd.DataFrame, *, keep_zeros: bool = False) -> Fore
     if infinite := int(np.isinf(target).sum()):
         raise ValueError(f"The panel's target is infinite in {infinite} row(s).")
     entity_code, entities = pd.factorize(panel["entity"], sort=True)
-    month = panel["date"].dt.tz_localize(None).to_numpy().astype("datetime64[M]")
-    if unnamed := int(((entity_code < 0) | np.isnat(month)).sum()):
+    day = panel["date"].dt.tz_localize(None).to_numpy().astype("datetime64[D]")
+    if unnamed := int(((entity_code < 0) | np.isnat(day)).sum()):
         raise ValueError(f"{unnamed} row(s) of the panel have no entity or no date.")
-    column = (month - month.min()).astype(int)
+    column, starts = _periods(day, entity_code)
     if (repeats := pd.MultiIndex.from_arrays([entity_code, column]).duplicated()).any():
         first = repeats.argmax()
         raise ValueError(
-            f"{repeats.sum()} row(s) repeat an entity's month, such as "
-            f"{entities[entity_code[first]]} in {month[first]}. Sum them to one row a month first."
+            f"{repeats.sum()} row(s) repeat an entity's period, such as "
+            f"{entities[entity_code[first]]} on {day[first]}. Sum them to one row a period first."
         )
-    months = column.max() + 1
-    if not HISTORY_MONTHS <= months <= 1_200:
-        raise ValueError(f"The panel spans {months} months; it must span 12 to 1,200.")
-    # An absent row is an unknown month, so lags come from the calendar and not from row order.
-    revenue = np.full((len(entities), months + HORIZON_MONTHS), np.nan)
+    periods, least = len(starts), 1 if short_histories else HISTORY
+    if not (least <= periods <= MOST_PERIODS and 1 <= horizon <= periods):
+        raise ValueError(
+            f"The panel spans {periods} periods and the horizon {horizon}. It must span {least} to "
+            f"{MOST_PERIODS:,}, and the horizon from 1 to as many."
+        )
+    # An absent row is an unknown period, so lags come from the calendar and not from row order.
+    revenue = np.full((len(entities), periods), np.nan)
     revenue[entity_code, column] = target
+    is_origin = ~np.isnan(revenue)
     if keep_zeros:
         last_row = pd.Series(column).groupby(entity_code).max().to_numpy()
-        revenue[:, :months][np.arange(months) > last_row[:, None]] = 0
-    windows = sliding_window_view(revenue, HISTORY_MONTHS + HORIZON_MONTHS, axis=1)
-    past = windows[..., :HISTORY_MONTHS]
-    entity_of_row, start = np.nonzero((past.mean(axis=2) > 0) & (past[..., -1] > 0))
-    past = past[entity_of_row, start]
-    y = windows[entity_of_row, start, HISTORY_MONTHS:].sum(axis=1)
+        revenue[np.arange(periods) > last_row[:, None]] = 0
+    padded = np.pad(revenue, ((0, 0), (HISTORY - 1, horizon)), constant_values=np.nan)
+    windows = sliding_window_view(padded, HISTORY + horizon, axis=1)
+    if not short_histories:
+        is_origin = (windows[..., :HISTORY].mean(axis=2) > 0) & (revenue > 0)
+    entity_of_row, origin = np.nonzero(is_origin)
+    windows = windows[entity_of_row, origin]
+    y = windows[:, HISTORY:].sum(axis=1)
     y[y <= 0] = 0 if keep_zeros else np.nan
-    level = past.mean(axis=1)
-    features = {f"lag_{k}": past[:, -k] / level for k in range(1, HISTORY_MONTHS + 1)}
-    features |= {f"std_{k}": past[:, -k:].std(axis=1) / level for k in (3, 6, 12)}
-    features |= {f"mean_{k}": past[:, -k:].mean(axis=1) for k in (3, 6, 12)}
-    origin = (month.min() + start + HISTORY_MONTHS - 1).astype("datetime64[s]")
-    return ForecastTask(pd.DataFrame(features), y, np.asarray(entities)[entity_of_row], origin)
+    X = _features(windows[:, :HISTORY], short_histories)
+    return ForecastTask(X, y, np.asarray(entities)[entity_of_row], starts[origin], horizon)
+
+
+def _periods(day: np.ndarray, entity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's period, counted from 0, and the first day of each."""
+    order = np.lexsort((day, entity))
+    gaps = np.diff(day[order]).astype(int)[np.diff(entity[order]) == 0]
+    days = int(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if (gaps > 0).any() else 30
+    months = round(days / DAYS_A_MONTH)
+    is_calendar = days > 28 and days % 7 != 0 and abs(days - months * DAYS_A_MONTH) < 3
+    # A quarter of 91 days is 13 weeks too, but its neighbours are not.
+    is_calendar |= days == 91 and bool((gaps % 7).any())
+    time, step = (day.astype("datetime64[M]"), months) if is_calendar else (day, days)
+    column = (time - time.min()).astype(int) // step
+    return column, (time.min() + step * np.arange(column.max() + 1)).astype("datetime64[s]")
+
+
+def _features(past: np.ndarray, with_count: bool) -> pd.DataFrame:
+    level = np.nanmean(past, axis=1)
+    level[level <= 0] = np.nan
+    features = {f"lag_{k}": past[:, -k] / level for k in range(1, HISTORY + 1)}
+    features |= {f"std_{k}": np.nanstd(past[:, -k:], axis=1) / level for k in (3, 6, 12)}
+    features |= {f"mean_{k}": np.nanmean(past[:, -k:], axis=1) for k in (3, 6, 12)}
+    return pd.DataFrame(
+        features | ({"known_lags": np.isfinite(past).sum(axis=1)} if with_count else {})
+    )

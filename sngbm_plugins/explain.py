@@ -1,26 +1,45 @@
-"""What drives the mean, and what drives the variance."""
+"""What drives the mean, what drives the variance, and why a quantile is what it is."""
 
+import itertools
+import math
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ._estimators.regressor import SNGBMRegressor
+from ._arrays import Array
+from ._estimators.regressor import SNGBMRegressor, as_local
 
-IMPORTANCE_COLUMNS = {"mu": "mean_importance", "psi": "variance_importance"}
+__all__ = ["contributions", "importance", "quantile_contributions"]
+
+_IMPORTANCE_COLUMNS = {"mu": "mean_importance", "psi": "variance_importance"}
 
 
 def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.DataFrame:
-    """Each feature's importance for each parameter, the most important for the mean first.
+    """Tabulate each feature's importance for each of the family's parameters.
 
-    The columns are `mean_importance`, `variance_importance`, and one for any other parameter.
-    Gains of different boosters have different units, so `normalize` makes each column sum to 1.
+    Parameters
+    ----------
+    model : fitted SNGBMRegressor, or its Spark or Dask twin
+        The model.
+    kind : {"gain", "weight", "total_gain"}, default "gain"
+        The average gain of a feature's splits, their number, or their total gain.
+    normalize : bool, default True
+        Make each column sum to 1. The gains of different boosters have different units.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each feature, the most important for the mean first. The columns are
+        ``mean_importance``, ``variance_importance``, and one for any other parameter.
     """
-    local = _local(model)
+    local = as_local(model)
     columns = {
-        IMPORTANCE_COLUMNS.get(name, f"{name}_importance"): local.feature_importance(name, kind)
+        _IMPORTANCE_COLUMNS.get(name, f"{name}_importance"): local.feature_importance(name, kind)
         for name in local.family_.parameters
     }
-    table = pd.DataFrame(columns, index=pd.Index(local.model_.schema.names, name="feature"))
+    table = pd.DataFrame(columns, index=pd.Index(local.model_.schema.feature_names, name="feature"))
     if normalize:
         table /= table.sum().replace(0, 1)
     return table.sort_values(table.columns[0], ascending=False, kind="stable")
@@ -29,19 +48,84 @@ def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.Dat
 def contributions(
     model: Any, X: Any, parameter: str = "mu", *, base_margin: Any = None
 ) -> pd.DataFrame:
-    """The booster's SHAP values, with `bias` last. Each row adds up to `params[parameter]`.
+    """Compute one booster's SHAP values.
 
-    psi is log(sigma), so a contribution of 0.1 widens that row's interval by about 10%.
+    Parameters
+    ----------
+    model : fitted SNGBMRegressor, or its Spark or Dask twin
+        The model.
+    X : array-like or frame of shape (n, p)
+        The rows to explain.
+    parameter : str, default "mu"
+        The booster. psi is log sigma, so a contribution of 0.1 widens an interval by about 10%.
+    base_margin : array-like or dict, optional
+        Offsets, as in `predict`. They count towards the bias.
+
+    Returns
+    -------
+    pandas.DataFrame of shape (n, p + 1)
+        With ``bias`` last. Each row adds up to ``predict_dist(X).params[parameter]``.
     """
-    local = _local(model)
-    matrix, offsets = local._inputs(X, base_margin)
-    values = local.model_.contributions(parameter, matrix, offsets)
+    local = as_local(model)
+    values = local.model_.contributions(parameter, *local._inputs(X, base_margin))
+    return _frame(values, X, local, "bias")
+
+
+def quantile_contributions(
+    model: Any, X: Any, quantile: float, *, base_margin: Any = None
+) -> pd.DataFrame:
+    """Split each row's quantile among the features, in the units of y.
+
+    The baseline is the quantile of a row on which every booster gives its average. Shapley values
+    share the way from there among the boosters, and each booster's part goes to the features in
+    proportion to its SHAP values.
+
+    Parameters
+    ----------
+    model : fitted SNGBMRegressor, or its Spark or Dask twin
+        The model.
+    X : array-like or frame of shape (n, p)
+        The rows to explain.
+    quantile : float
+        The level, such as 0.05 for a credit limit.
+    base_margin : array-like or dict, optional
+        Offsets, as in `predict`. They count towards the baseline.
+
+    Returns
+    -------
+    pandas.DataFrame of shape (n, p + 1)
+        With ``baseline`` last. Each row adds up to its quantile.
+    """
+    if np.ndim(quantile) or not 0 < quantile < 1:
+        raise ValueError(f"quantile must be one level between 0 and 1, not {quantile!r}.")
+    local = as_local(model)
+    fitted, (matrix, given_offsets) = local.model_, local._inputs(X, base_margin)
+    outputs, offsets = fitted.outputs(matrix, given_offsets)
+    calibration, names = fitted.calibration, list(outputs)
+    ends, shap = calibration.params(outputs, {}), {}
+    for name in names:
+        shap[name] = fitted.contributions(name, matrix, given_offsets)[:, :-1]
+        shap[name] *= calibration.correction(name).slope if fitted.given and name == "mu" else 1
+    moves = {name: values.sum(axis=1) for name, values in shap.items()}
+
+    def at(moved: tuple[str, ...]) -> Array:
+        params = {n: ends[n] - (0 if n in moved else moves[n]) for n in names}
+        return replace(calibration, corrections={}).distribution(params, offsets).ppf(quantile)
+
+    sizes = range(len(names) + 1)
+    values = {frozenset(s): at(s) for size in sizes for s in itertools.combinations(names, size)}
+    result = np.zeros_like(shap[names[0]])
+    for name in names:
+        share = sum(
+            (values[others | {name}] - value) / len(names) / math.comb(len(names) - 1, len(others))
+            for others, value in values.items()
+            if name not in others
+        )
+        slope = np.divide(share, moves[name], out=np.zeros(len(result)), where=moves[name] != 0)
+        result += slope[:, None] * shap[name]
+    return _frame(np.c_[result, values[frozenset()]], X, local, "baseline")
+
+
+def _frame(values: Array, X: Any, model: SNGBMRegressor, last: str) -> pd.DataFrame:
     index = X.index if isinstance(X, pd.DataFrame) else None
-    return pd.DataFrame(values, index=index, columns=[*local.model_.schema.names, "bias"])
-
-
-def _local(model: Any) -> SNGBMRegressor:
-    local = model.to_local() if hasattr(model, "to_local") else model
-    if not isinstance(local, SNGBMRegressor):
-        raise TypeError(f"Expected a fitted SN-GBM model, not {type(model).__name__}.")
-    return local
+    return pd.DataFrame(values, index=index, columns=[*model.model_.schema.feature_names, last])

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._arrays import Array
-from ._data.targets import as_vector, check_weights
+from ._data.targets import as_vector, check_weights, read_labels
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
 
@@ -66,6 +67,76 @@ def coverage(y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any
     y, weight = _outcomes(y, len(dist), sample_weight)
     low, high = dist.interval(coverage)
     return float(_average((low <= y) & (y <= high), weight))
+
+
+def coverage_by(
+    y: Any,
+    dist: Any,
+    by: Any,
+    coverage: float = 0.9,
+    sample_weight: Any = None,
+    *,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """Check the intervals and the level in each segment or period.
+
+    By period this is a drift monitor: a flag, with `predicted_over_actual` far from 1 or many
+    misses, says that it is time to `calibrate`. The tests take rows to be independent, so a
+    shock that a period's rows share is flagged too.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive, or the frame of `validation.backtest`
+        Their predicted distributions.
+    by : array-like of shape (n,)
+        Each row's segment or period.
+    coverage : float, default 0.9
+        The central interval. A miss is a randomised PIT outside it, so that each side should have
+        ``(1 - coverage) / 2`` of the rows even where there are point masses.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights.
+    alpha : float, default 0.05
+        About the share of labels that are flagged when nothing is wrong.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each label, with ``rows``; the shares ``below`` and ``above``, each with Jeffreys'
+        confidence bounds such as ``below_low`` and ``below_high``; ``predicted_over_actual``; and
+        ``flag``, which is True where either share or the mean normal score is beyond chance.
+    """
+    y, weight = _outcomes(y, len(dist), sample_weight)
+    if not (0 < coverage < 1 and 0 < alpha < 1):
+        raise ValueError(
+            f"coverage and alpha must lie between 0 and 1, not {coverage} and {alpha}."
+        )
+    is_frame = isinstance(dist, pd.DataFrame)
+    pit, mean = dist[["pit", "mean"]].to_numpy().T if is_frame else (dist.pit(y), dist.mean())
+    codes, labels = read_labels(by, "by", len(y), missing=True)
+
+    def total(values: Array) -> Array:
+        return np.bincount(codes, np.where(weight > 0, weight * values, 0.0), len(labels))
+
+    # Three tests share alpha, and each has two sides.
+    side, level, mass = (1 - coverage) / 2, alpha / 6, total(np.ones(len(y)))
+    table = {"rows": np.bincount(codes, weight > 0, len(labels)).astype(int)}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rows = mass**2 / total(weight)
+        score = total(stats.norm.ppf(np.clip(pit, 1e-6, 1 - 1e-6))) / mass
+        flag = np.abs(score) * np.sqrt(rows) > stats.norm.isf(level)
+        for name, missed in (("below", pit < side), ("above", pit > 1 - side)):
+            share = total(missed) / mass
+            belief = stats.beta(share * rows + 0.5, (1 - share) * rows + 0.5)
+            low, high = (
+                np.where(share > 0, belief.ppf(level), 0),
+                np.where(share < 1, belief.isf(level), 1),
+            )
+            table |= {name: share, f"{name}_low": low, f"{name}_high": high}
+            flag |= (side < low) | (side > high)
+        table |= {"predicted_over_actual": total(mean) / total(y), "flag": flag}
+    return pd.DataFrame(table, labels)
 
 
 def interval_score(

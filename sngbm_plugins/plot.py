@@ -89,6 +89,38 @@ def calibration_curve(
     return _legend(ax, lines)
 
 
+def coverage_by(y: Any, dist: Any, by: Any, coverage: float = 0.9, ax: Axes | None = None) -> Axes:
+    """The misses below and above the interval in each segment or period, with flags shaded."""
+    table = metrics.coverage_by(y, dist, by, coverage)
+    ax, places = (
+        _axes(ax, str(table.index.name), f"outside the {coverage:.0%} interval"),
+        np.arange(len(table)),
+    )
+    for name, shift in (("below", -0.1), ("above", 0.1)):
+        errors = np.abs(
+            table[[f"{name}_low", f"{name}_high"]].to_numpy().T - table[name].to_numpy()
+        )
+        ax.errorbar(places + shift, table[name], errors, fmt="o", markersize=4, label=name)
+    for count, place in enumerate(places[table["flag"]]):
+        ax.axvspan(
+            place - 0.5,
+            place + 0.5,
+            color="C3",
+            alpha=0.1,
+            linewidth=0,
+            label=None if count else "flagged",
+        )
+    ax.axhline((1 - coverage) / 2, linestyle="--", color="0.5", label="promised")
+    step = len(table) // 30 + 1
+    ax.set_xticks(
+        places[::step], map(_as_text, table.index.astype(str)[::step]), rotation=45, ha="right"
+    )
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_ylim(bottom=0)
+    ax.legend()
+    return ax
+
+
 def pit_histogram(y: Any, dist: Predictive, bins: int = 20, ax: Axes | None = None) -> Axes:
     """Where outcomes fall in their distributions. Flat is right; a U is overconfident."""
     ax = _axes(ax, "predicted probability of a lower outcome", "density")

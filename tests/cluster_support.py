@@ -30,6 +30,7 @@ def assert_as_good_as_one_machine(model, backend, train=TRAIN):
     ours, theirs = (m.predict_dist(TEST[FEATURES]) for m in (model, local))
     assert metrics.nll(TEST.label, ours) == pytest.approx(metrics.nll(TEST.label, theirs), abs=0.02)
     assert covered(ours, TEST.label) == pytest.approx(covered(theirs, TEST.label), abs=0.02)
+    return metrics.nll(TEST.label, ours) - metrics.nll(TEST.label, theirs)
 
 
 def training_processes(marker):

@@ -26,6 +26,8 @@ class Forecaster(Forest):
     # A key of RESPONSES, and the factor that the margin gets before it.
     response: str
     gain: float = 1.0
+    # The factor that an offset gets.
+    offset_gain: float = 1.0
 
     def respond(self, margin: Array) -> Array:
         return RESPONSES[self.response](self.gain * margin)

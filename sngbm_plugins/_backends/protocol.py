@@ -4,13 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 from .._arrays import Array, Rows
 from .._collective import Collective
 from .._data.schema import Schema
 from .config import Config, Rules
 from .scores import MeanLoss, Score
+
+# Where an XGBoost booster is to keep its start value. "usual" is base_score, if precision allows.
+Start = Literal["usual", "base_score", "first tree"]
+
+
+class CategorySplit(NamedTuple):
+    """A split on categories: whether these codes go right, and whether a missing value does."""
+
+    column: int
+    codes: tuple[int, ...]
+    go_right: bool
+    missing_right: bool
 
 
 class Forest(ABC):
@@ -55,8 +67,19 @@ class Forest(ABC):
         """For each feature, the number of splits and their total gain."""
 
     @abstractmethod
-    def export(self, slope: float, intercept: float, schema: Schema) -> Any:
+    def export(self, slope: float, intercept: float, schema: Schema, start: Start) -> Any:
         """A native booster for intercept + slope * trees, which reads the user's columns."""
+
+    @abstractmethod
+    def sum_of_trees(self, X: Any) -> Array:
+        """`predict`, without any start value that the booster keeps apart from its trees."""
+
+    @abstractmethod
+    def on_numbers(self) -> tuple[Any, list[CategorySplit]]:
+        """A booster for `sum_of_trees` that splits only numbers, given as float32.
+
+        After the features it reads one column for each of the splits, which is 1 to go right.
+        """
 
 
 class Grower(Protocol):
@@ -162,6 +185,9 @@ class Backend(Protocol):
         self, estimator: Any, config: Config, schema: Schema, data_sets: Sequence[Any]
     ) -> Any:
         """A Trainer, for features and targets of the training rows and then each eval set."""
+
+    def served_categories(self, schema: Schema) -> dict[str, list[Any]]:
+        """By column, the categories in the order of an exported booster's codes."""
 
     def make_callbacks(self, config: Config) -> Callbacks: ...
 

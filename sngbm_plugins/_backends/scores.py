@@ -9,6 +9,7 @@ from scipy.special import gammaln, xlogy
 from .._arrays import Array
 from .._collective import Collective
 
+GATHERED_ROWS = 200_000
 # A metric's name, its value, and whether higher is better.
 Score = tuple[str, float, bool]
 RowLoss = Callable[[Array, Array], Array]
@@ -24,6 +25,14 @@ class Forecast:
     nll: Array
     workers: Collective
     position: int
+
+    def gathered(self) -> tuple[Array, Array, Array]:
+        """y, the mean and the weight for a user's metric, the same on every worker."""
+        if self.workers.size == 1:
+            return self.y, self.mean, self.weight
+        rows = self.workers.sample(self.weight > 0, GATHERED_ROWS)
+        y, mean, weight = self.workers.gather(np.c_[self.y, self.mean, self.weight][rows]).T
+        return y, mean, weight
 
 
 Metric = Callable[[Forecast], list[Score]]

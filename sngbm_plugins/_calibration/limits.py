@@ -17,6 +17,8 @@ KNOTS, FAR_WIDTH = np.r_[SCORES[0] - [2, 1], SCORES, SCORES[-1] + [1, 2]], 10.0
 SOFTNESS, TAIL_SLOPE = 0.25, 0.7
 # The least slope between a row's quantiles, over its spread. Ties would earn infinite density.
 LEAST_SLOPE = 1e-9
+# The least spread of a sliver, in sigmas, and the most that keeping the mean may shrink a row.
+LEAST_SPREAD, LEAST_FACTOR = 0.1, 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,18 @@ class Limits:
     # If set, a row's mean stays mu, clipped to this range.
     mean_range: tuple[float, float] | None = None
 
+    @property
+    def far_widths(self) -> tuple[float, float]:
+        """Below and above. A given bound, and the exponential of ln y, allow no wide far end."""
+        far = 1.0 if self.is_given else FAR_WIDTH
+        return far, far if self.top is None else 1.0
+
     def shape(self, z: Array, params: Raw, offset: Any) -> WarpedNormal:
         """Each row's shape, from its quantiles of z = (y - mu) / sigma at `SCORES`."""
         mu, sigma = params["mu"][:, None], np.exp(params["psi"])[:, None]
         # In units of sigma, as are the bounds below: near a large mu, y itself is too coarse.
         spread = np.maximum(
-            (z[:, [MIDDLE + 3]] - z[:, [MIDDLE - 3]]) / (2 * SCORES[MIDDLE + 3]), 0.1
+            (z[:, [MIDDLE + 3]] - z[:, [MIDDLE - 3]]) / (2 * SCORES[MIDDLE + 3]), LEAST_SPREAD
         )
         if self.top is not None:
             top = np.interp(params["psi"], *self.top)
@@ -54,25 +62,26 @@ class Limits:
         if np.isfinite(self.high):
             z = -_above(-z, rise * SCORES[-1] - high, self.margin / sigma)
         z = z + rise * SCORES
-        down, up = (np.maximum(np.diff(z[:, ends]) / 0.3, spread) for ends in ([0, 1], [-2, -1]))
-        far = FAR_WIDTH
+        down, up = (
+            np.maximum(np.diff(z[:, ends]) / (SCORES[1] - SCORES[0]), spread)
+            for ends in ([0, 1], [-2, -1])
+        )
         if self.top is not None:
             up = np.minimum(up, TAIL_SLOPE / sigma)
         if self.is_given:
-            far = 1.0
             down = np.minimum(down, np.maximum(z[:, :1] - low, np.diff(z[:, :2])) / 10)
             up = np.minimum(up, np.maximum(high - z[:, -1:], np.diff(z[:, -2:])) / 10)
-        far_up = up * (far if self.top is None else 1)
+        far_down, far_up = self.far_widths
         lowest, highest = z[:, :1] - down, z[:, -1:] + up
         shape = WarpedNormal(
-            KNOTS, np.c_[lowest - far * down, lowest, z, highest, highest + far_up]
+            KNOTS, np.c_[lowest - far_down * down, lowest, z, highest, highest + far_up * up]
         )
         if self.mean_range is None:
             return shape
         # Scaling towards a bound moves the mean, and keeps every quantile inside.
         mean, wanted = shape.mean()[:, None], (np.clip(mu, *self.mean_range) - mu) / sigma
         anchor = np.where(np.isfinite(low) & ((mean > wanted) | np.isinf(high)), low, high)
-        factor = np.maximum((wanted - anchor) / (mean - anchor), 1e-3)
+        factor = np.maximum((wanted - anchor) / (mean - anchor), LEAST_FACTOR)
         return WarpedNormal(KNOTS, wanted + factor * (shape.values - mean))
 
 

@@ -1,10 +1,12 @@
 """What each worker of a cluster runs, whichever launcher started it."""
 
 import hashlib
+import socket
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from ipaddress import ip_address
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,9 @@ from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
 from .._training.settings import Settings
 from .._training.user_splits import is_simple
+
+# A worker that hears nothing from the others for this long fails the fit.
+TIMEOUT_SECONDS = 600
 
 
 def refuse_given_mean(settings: Settings) -> None:
@@ -86,6 +91,18 @@ class Outcome:
             warnings.warn(message, stacklevel=3)
 
 
+def reachable_address(host: str, peers: Sequence[str]) -> str:
+    """This host's address for the others. Debian resolves a host's own name to loopback."""
+    own, others = socket.gethostbyname(host), map(socket.gethostbyname, peers)
+    remote = next((peer for peer in others if not ip_address(peer).is_loopback), None)
+    if remote is None or not ip_address(own).is_loopback:
+        return own
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        # This picks a route, and sends nothing.
+        probe.connect((remote, 1))
+        return str(probe.getsockname()[0])
+
+
 @contextmanager
 def tracker(host: str, workers: int) -> Iterator[dict[str, Any]]:
     """Start XGBoost's tracker, and give the arguments with which workers join it."""
@@ -103,7 +120,7 @@ def joined(tracker_args: dict[str, Any], rank: int, size: int, host: str) -> Ite
         yield ALONE
         return
     # Ranks follow the task ids sorted as text.
-    collective.init(**tracker_args, dmlc_task_id=f"{rank:06d}")
+    collective.init(**tracker_args, dmlc_task_id=f"{rank:06d}", dmlc_timeout=TIMEOUT_SECONDS)
     yield Collective(_allreduce, collective.get_rank(), size, host)
     # Not after an error: the goodbye waits for peers, and the launcher ends this process anyway.
     collective.finalize()

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
 from .._arrays import Array, Raw, Rows, to_host
@@ -61,6 +62,26 @@ def as_vector(values: Any, name: str, rows: int | None = None) -> Array:
     if rows is not None and len(array) != rows:
         raise ValueError(f"{name} has {len(array)} values for {rows} rows.")
     return array
+
+
+def read_labels(
+    values: Any, name: str, rows: int | None, missing: bool = False
+) -> tuple[Array, pd.Index]:
+    """Each row's position among the sorted labels. With `missing`, that is one more label."""
+    values = to_host(values)
+    if np.ndim(values) == 2 and np.shape(values)[1] == 1:
+        values = np.asarray(values)[:, 0]
+    if np.ndim(values) != 1 or rows not in (None, len(values)):
+        raise ValueError(f"{name} has shape {np.shape(values)} for {rows} rows.")
+    series = pd.Series(
+        values
+        if hasattr(values, "categories") or isinstance(values, pd.Series)
+        else np.asarray(values)
+    )
+    if not missing and (absent := series.isna().sum()):
+        raise ValueError(f"{name} is missing in {absent} row(s).")
+    codes, labels = pd.factorize(series, sort=True, use_na_sentinel=False)
+    return codes.astype(np.int64), labels.rename(getattr(values, "name", None) or name)
 
 
 def read_offsets(base_margin: Any, family: Family, rows: int) -> dict[str, Array]:

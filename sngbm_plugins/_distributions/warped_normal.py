@@ -85,7 +85,7 @@ class WarpedNormal:
         intercept, slope = self._line(piece)
         return (z - intercept) / slope, slope
 
-    def _quadrature(self) -> tuple[Array, Array, Array]:
+    def quadrature(self) -> tuple[Array, Array, Array]:
         """Nodes in U, their weights, and the matrix that takes `values` to T at the nodes."""
         u, weight = gauss_legendre(np.union1d(self.knots, np.arange(-9.0, 21)), 6)
         piece = np.searchsorted(self.knots[1:-1], u)
@@ -124,13 +124,13 @@ class WarpedNormal:
 
     def mean(self) -> Any:
         """E Z."""
-        _, weight, to_nodes = self._quadrature()
+        _, weight, to_nodes = self.quadrature()
         # Row by row, so that a row's result does not depend on its batch, as it would in BLAS.
         return np.einsum("...k,k->...", self.values, to_nodes @ weight)
 
     def var(self) -> Any:
         """The variance."""
-        _, weight, to_nodes = self._quadrature()
+        _, weight, to_nodes = self.quadrature()
         centred, products = self.values - self.mean()[..., None], to_nodes * weight @ to_nodes.T
         neighbours = centred[..., 1:] * centred[..., :-1] * np.diag(products, 1)
         return (centred**2 * np.diag(products)).sum(axis=-1) + 2 * neighbours.sum(axis=-1)
@@ -141,7 +141,7 @@ class WarpedNormal:
 
     def half_gap(self) -> Any:
         """E|Z - Z'| / 2, for two independent draws."""
-        u, weight, to_nodes = self._quadrature()
+        u, weight, to_nodes = self.quadrature()
         return self.values @ (to_nodes @ (weight * (2 * ndtr(u) - 1)))
 
     def _parts(self, z: ArrayLike | None, upper: bool) -> Iterator[tuple[Any, Any, Array, Array]]:
@@ -174,6 +174,6 @@ class WarpedNormal:
     def exp_half_gap(self, t: Array) -> Array:
         """E|exp(tZ) - exp(tZ')| / 2, for two independent draws."""
         total = np.zeros_like(t)
-        for u, weight in zip(*self._quadrature()[:2], strict=True):
+        for u, weight in zip(*self.quadrature()[:2], strict=True):
             total += weight * (2 * ndtr(u) - 1) * np.expm1(np.minimum(t * self.warp(u), 700))
         return total

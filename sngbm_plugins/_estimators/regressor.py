@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Raw
-from .._backends import backend_of
+from .._backends import BACKENDS, backend_of
 from .._backends.xgboost.matrices import unpack
 from .._calibration.fit import Request, calibrate_on
 from .._calibration.support import learn_support
@@ -238,8 +238,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
     @property
     def categories_(self) -> dict[str, list[Any]]:
         """The categories seen in training, by column, in the order of their codes."""
-        columns = self._model.schema.columns
-        return {c.name: list(c.categories) for c in columns if c.categories is not None}
+        return BACKENDS[self._model.backend].served_categories(self._model.schema)
 
     @property
     def feature_importances_(self) -> Array:
@@ -301,6 +300,15 @@ def _as_earlier(earlier: Any, settings: Settings) -> Earlier:
     if was != now:
         raise ValueError(f"A model of {was} cannot be continued as {now}.")
     return Earlier(model, earlier._settings({}).config)
+
+
+def as_local(model: Any) -> SNGBMRegressor:
+    """A fitted SNGBMRegressor, from one or from its Spark or Dask twin."""
+    local = model.to_local() if hasattr(model, "to_local") else model
+    if not isinstance(local, SNGBMRegressor):
+        raise TypeError(f"Expected a fitted SN-GBM model, not {type(model).__name__}.")
+    check_is_fitted(local)
+    return local
 
 
 def from_model(model: Model, arguments: Mapping[str, Any]) -> SNGBMRegressor:

@@ -23,7 +23,15 @@ ALWAYS_UNPACKED_BYTES = 64 * 2**20
 
 
 def write_model(path: str | os.PathLike[str], model: Model, arguments: Mapping[str, Any]) -> None:
-    data, target = to_bytes(model, arguments), Path(path).resolve()
+    write_whole(path, to_bytes(model, arguments))
+
+
+def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
+    """A file is replaced at once, or not at all. A pipe or a device is written to."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        Path(path).write_bytes(data)
+        return
+    target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import Affine, Array, Raw
 from .._backends.forecaster import Forecaster
-from .._backends.protocol import Forest
+from .._backends.protocol import Forest, Start
 from .._calibration.calibration import Calibration, has_error_shape
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Schema
@@ -110,7 +110,9 @@ class Model:
 
     def export(self, name: str) -> Any:
         intercept, slope = self.scaling(name)
-        return self.parameters[name].forest.export(slope, intercept, self.schema)
+        # A base_margin replaces base_score.
+        start: Start = "first tree" if name in self.offset_names else "usual"
+        return self.parameters[name].forest.export(slope, intercept, self.schema, start)
 
     def importance(self, name: str, kind: str) -> Array:
         if kind not in ("gain", "weight", "total_gain"):

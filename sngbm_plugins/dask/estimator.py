@@ -1,5 +1,6 @@
 """The Dask estimator: SNGBMRegressor for Dask arrays and frames."""
 
+import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
@@ -9,7 +10,6 @@ import dask.array as da
 import numpy as np
 from distributed import Client, default_client
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from .._arrays import Array
 from .._backends import BACKENDS
@@ -121,8 +121,10 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         return da.concatenate(results, allow_unknown_chunksizes=True)
 
     def __sklearn_clone__(self) -> Self:
-        params = self.get_params(deep=False)
-        return type(self)(client=params.pop("client"), **clone(params, safe=False))
+        # A copy has no client, which could not be cloned.
+        cloned: Self = SNGBMRegressor.__sklearn_clone__(copy.copy(self))
+        cloned.client = self.client
+        return cloned
 
     def __getstate__(self) -> dict[str, Any]:
         # A client is a live connection, and cannot be pickled.

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import socket
 import subprocess
 import sys
 import time
@@ -13,10 +12,10 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Event, Variable, get_worker, wait
+from distributed import Client, Event, MultiLock, Variable, get_worker, wait
 from distributed.comm import get_address_host
 
-from .._cluster.worker import Job, Outcome, tracker
+from .._cluster.worker import Job, Outcome, reachable_address, tracker
 from .parts import Part, outline, to_shard
 
 POLL_SECONDS = 0.2
@@ -31,6 +30,18 @@ def launch(client: Client, job: Job, train: list[Any], evals: list[list[Any]]) -
     held = [address for addresses in holders.values() for address in addresses]
     addresses = sorted(client.nthreads(), key=lambda a: (-held.count(a), a))[: job.workers]
     shares = [_share_out(client, parts, addresses) for parts in data_sets]
+    # Or two fits could each hold a worker that the other is waiting for.
+    with MultiLock([f"sngbm-{address}" for address in addresses], client):
+        return _run_everywhere(client, job, outlines, shares, addresses)
+
+
+def _run_everywhere(
+    client: Client,
+    job: Job,
+    outlines: list[Part],
+    shares: list[dict[str, list[Any]]],
+    addresses: list[str],
+) -> Outcome:
     name = f"sngbm-{uuid.uuid4().hex}"
     futures = [
         client.submit(
@@ -86,21 +97,33 @@ def _run_worker(
     shards = [to_shard(parts, job, like) for parts, like in zip(data_sets, outlines, strict=True)]
     worker = get_worker()
     in_process = worker.address.startswith("inproc")
-    host = "127.0.0.1" if in_process else socket.gethostbyname(get_address_host(worker.address))
-    threads = job.settings.config.threads or worker.state.nthreads
+    host = (
+        "127.0.0.1"
+        if in_process
+        else reachable_address(
+            get_address_host(worker.address), [get_address_host(worker.scheduler.address)]
+        )
+    )
+    # As n_jobs counts a machine's cores, but over this worker's threads.
+    wanted = job.settings.config.threads or -1
+    threads = wanted if wanted > 0 else max(worker.state.nthreads + 1 + wanted, 1)
     meeting = Variable(f"{name}-tracker")
     with ExitStack() as stack:
         if rank == 0 and job.workers > 1:
             meeting.set(stack.enter_context(tracker(host, job.workers)))
             stack.callback(meeting.delete)
         tracker_args = meeting.get(timeout=MEETING_SECONDS) if job.workers > 1 else {}
-        return _in_child((job, shards, threads, tracker_args, rank, host), Event(f"{name}-stop"))
+        return _in_child(
+            (job, shards, threads, tracker_args, rank, host), threads, Event(f"{name}-stop")
+        )
 
 
-def _in_child(work: Any, stop: Event) -> Outcome | None:
+def _in_child(work: Any, threads: int, stop: Event) -> Outcome | None:
     """Train in a process that can be ended: LightGBM aborts or spins when a peer is lost."""
     command = [sys.executable, "-m", f"{__package__}.child", str(os.getpid())]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    # Dask sets this to 1, and XGBoost takes it for a limit.
+    environment["OMP_NUM_THREADS"] = str(threads)
     pipe = subprocess.PIPE
     with (
         subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child,

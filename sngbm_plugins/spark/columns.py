@@ -47,9 +47,9 @@ def feature_columns(frame: DataFrame, params: SNGBMParams, wide_floats: bool) ->
     precision = "double" if wide_floats else "float"
     if names := params.value("features_cols"):
         return [
-            (
-                column(frame, name) if _is_text(frame, name) else number(frame, name, precision)
-            ).alias(f"f{i}")
+            (_text(frame, name) if _is_text(frame, name) else number(frame, name, precision)).alias(
+                f"f{i}"
+            )
             for i, name in enumerate(names)
         ]
     name = params.getFeaturesCol()
@@ -60,6 +60,16 @@ def feature_columns(frame: DataFrame, params: SNGBMParams, wide_floats: bool) ->
     if not isinstance(kind, types.ArrayType):
         raise TypeError(f"features_col {name!r} is no vector or array. Pass a list of columns.")
     return [features.cast(f"array<{precision}>").alias(VECTOR)]
+
+
+def _text(frame: DataFrame, name: str) -> Any:
+    """Under a collation that ignores case, `distinct` would keep only one of "a" and "A"."""
+    collation = getattr(frame.schema[name].dataType, "collation", "UTF8_BINARY")
+    return (
+        column(frame, name)
+        if collation == "UTF8_BINARY"
+        else F.collate(column(frame, name), "UTF8_BINARY")
+    )
 
 
 def _is_text(frame: DataFrame, name: str) -> bool:

@@ -20,7 +20,7 @@ from .columns import column, feature_columns, number, offset_columns, read_schem
 from .model import SparkSNGBMRegressorModel
 from .params import BOOSTER_PARAMS, SNGBMParams
 from .persistence import Persistent, join_chunks
-from .slots import check_slots
+from .resources import check_gpus, check_slots
 from .task import RESULT_SCHEMA, Task
 
 
@@ -78,6 +78,7 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
         settings, arguments = self._settings()
         workers = self.value("num_workers")
         check_slots(dataset.sparkSession, workers)
+        check_gpus(dataset.sparkSession, workers, settings)
         rows = self._row_columns(dataset, settings.family)
         training = dataset.where(~rows["validation"]) if "validation" in rows else dataset
         schema = read_schema(training, self, settings.config)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from pyspark import TaskContext
 from pyspark.ml import Model
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -17,6 +16,7 @@ from .._model.file import from_bytes
 from .columns import feature_columns, number, offset_columns, to_matrix
 from .params import SNGBMParams
 from .persistence import Persistent
+from .resources import task_threads
 
 RESULT = "__sngbm_result"
 RESULT_TYPE = "mean double, std double, quantiles array<double>, nll double"
@@ -57,9 +57,8 @@ class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
             # The family travels by value, so that one defined in a notebook is known here too.
             local = from_bytes(data)[0]
             local = replace(local, calibration=replace(local.calibration, family=family))
-            context = TaskContext.get()
             for parameter in local.parameters.values():
-                parameter.forest.use_threads(context.cpus() if context else 1)
+                parameter.forest.use_threads(task_threads())
             for batch in batches:
                 given = {name: batch[f"offset_{name}"].to_numpy(float) for name in offsets}
                 dist = local.distribution(to_matrix(batch, local.schema), given)

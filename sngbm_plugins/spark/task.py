@@ -1,7 +1,6 @@
 """The barrier task: read this partition's rows, meet the other tasks, and train."""
 
 import json
-import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,9 +11,10 @@ import pyarrow as pa
 from pyspark import BarrierTaskContext, TaskContext
 
 from .._arrays import Array
-from .._cluster.worker import Job, Shard, joined, tracker, train_shard
+from .._cluster.worker import Job, Shard, joined, reachable_address, tracker, train_shard
 from .._data.targets import Targets
 from .columns import to_matrix
+from .resources import on_gpu, task_threads
 
 RESULT_SCHEMA = "position int, model binary, warnings string"
 CHUNK_BYTES = 8 * 2**20
@@ -35,25 +35,21 @@ class Task:
             host, tracker_args = "127.0.0.1", {}
             if size > 1:
                 barrier = BarrierTaskContext.get()
-                host = socket.gethostbyname(barrier.getTaskInfos()[rank].address.rsplit(":", 1)[0])
+                hosts = [task.address.rsplit(":", 1)[0] for task in barrier.getTaskInfos()]
+                host = reachable_address(hosts[rank], hosts)
                 mine = stack.enter_context(tracker(host, size)) if rank == 0 else {}
                 # This takes a second, so it serves to meet and never to train.
                 tracker_args = json.loads(barrier.allGather(json.dumps(mine))[0])
             workers = stack.enter_context(joined(tracker_args, rank, size, host))
-            outcome = train_shard(self._on_own_gpu(context), train, evals, context.cpus(), workers)
+            gpus = context.resources().get("gpu")
+            job = replace(
+                self.job, settings=on_gpu(self.job.settings, gpus.addresses[0] if gpus else rank)
+            )
+            outcome = train_shard(job, train, evals, task_threads(), workers)
         if outcome is not None:
             for position, chunk in enumerate(chunks(outcome.model)):
                 row = [pa.array([position], pa.int32()), [chunk], [json.dumps(outcome.warnings)]]
                 yield pa.record_batch(row, names=["position", "model", "warnings"])
-
-    def _on_own_gpu(self, context: TaskContext) -> Job:
-        settings = self.job.settings
-        params = settings.config.params
-        if params.get("device") not in ("cuda", "gpu") or "gpu" not in context.resources():
-            return self.job
-        device = f"cuda:{context.resources()['gpu'].addresses[0]}"
-        config = replace(settings.config, params={**params, "device": device})
-        return replace(self.job, settings=replace(settings, config=config))
 
     def _read(self, batches: Iterable[pa.RecordBatch]) -> tuple[Shard, list[Shard]]:
         matrices = [to_matrix([], self.job.schema)]

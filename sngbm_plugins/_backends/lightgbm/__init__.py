@@ -15,7 +15,7 @@ from .config import (
     small_trees,
 )
 from .forecaster import LightGBMForecaster
-from .forest import LightGBMForest
+from .forest import LightGBMForest, served_categories
 from .matrices import open_matrices
 from .parameters import RULES
 from .training import MatrixTrainer, estimator_trainer

@@ -44,7 +44,7 @@ class _UserMetric:
 
     def __call__(self, forecast: Forecast) -> list[Score]:
         count = len(inspect.signature(self.function).parameters)
-        result = self.function(*(forecast.y, forecast.mean, forecast.weight, None)[:count])
+        result = self.function(*(*forecast.gathered(), None)[:count])
         return result if isinstance(result, list) else [result]
 
 

@@ -7,6 +7,7 @@ import lightgbm as lgb
 from ..._arrays import Array
 from ..._data.schema import Schema
 from ..forecaster import Forecaster
+from ..protocol import Start
 from . import internals
 from .config import NO_FORECAST
 from .forest import LightGBMForest
@@ -28,7 +29,7 @@ class LightGBMForecaster(LightGBMForest, Forecaster):
         sigmoid = next((float(o.split(":")[1]) for o in options if o.startswith("sigmoid:")), 1.0)
         # A random forest's raw score is the sum of its trees, and its forecast their mean.
         self._trees = booster.num_trees() if is_average else 1
-        self.gain = sigmoid / self._trees
+        self.gain, self.offset_gain = sigmoid / self._trees, sigmoid
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -62,5 +63,8 @@ class LightGBMForecaster(LightGBMForest, Forecaster):
             )
         return dict(zip(categorical, lists, strict=False))
 
-    def export(self, slope: float, intercept: float, schema: Schema) -> lgb.Booster:
-        return self.of(self.booster).booster
+    def export(self, slope: float, intercept: float, schema: Schema, start: Start) -> lgb.Booster:
+        booster = self.of(self.booster).booster
+        if any(column.is_spelt_out for column in schema.columns):
+            booster.pandas_categorical = None
+        return booster

@@ -1,7 +1,7 @@
 """Finished LightGBM trees: merged, rescaled and exported through the text model."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import lightgbm as lgb
@@ -10,9 +10,11 @@ from scipy import sparse
 
 from ..._arrays import Array
 from ..._data.schema import Schema
-from ..protocol import Forest
+from ..protocol import CategorySplit, Forest, Start
 
 Block = dict[str, str]
+# The bits of a split's decision_type.
+IS_CATEGORICAL, MISSING_GOES_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
 
 
 class LightGBMForest(Forest):
@@ -54,14 +56,99 @@ class LightGBMForest(Forest):
         splits = self.booster.feature_importance("split").astype(float)
         return splits, self.booster.feature_importance("gain")
 
-    def export(self, slope: float, intercept: float, schema: Schema) -> lgb.Booster:
+    def export(self, slope: float, intercept: float, schema: Schema, start: Start) -> lgb.Booster:
         header, trees = _parse(self.booster)
         trees = [_rescale(tree, slope, gain=slope**2) for tree in trees if slope] or [_empty_tree()]
-        _rescale(trees[-1], 1.0, shift=intercept)
+        _rescale(trees[0], 1.0, shift=intercept)
         if names := accepted_names(schema):
             header["feature_names"] = " ".join(names)
-        categories = [c.categories for c in schema.columns if c.categories is not None]
+        if any(column.is_spelt_out for column in schema.columns):
+            # Its table of categories is JSON, so it must go by the frame's own codes instead.
+            return _assemble(header, [_with_declared_codes(tree, schema) for tree in trees])
+        categories = list(served_categories(schema).values())
         return _assemble(header, trees, categories if schema.named else None)
+
+    def sum_of_trees(self, X: Any) -> Array:
+        return self.predict(X)
+
+    def on_numbers(self) -> tuple[lgb.Booster, list[CategorySplit]]:
+        header, trees = _parse(self.booster)
+        found = [dict(_category_splits(tree)) for tree in trees]
+        splits, first = (
+            sorted({s for own in found for s in own.values()}),
+            self.booster.num_feature(),
+        )
+        position = {split: first + i for i, split in enumerate(splits)}
+        for tree, own in zip(trees, found, strict=True):
+            _split_numbers(tree, {node: position[split] for node, split in own.items()})
+        width = first + len(splits)
+        header.pop("monotone_constraints", None)
+        header |= {"max_feature_idx": str(width - 1), "feature_infos": " ".join(["none"] * width)}
+        header["feature_names"] = " ".join(f"f{i}" for i in range(width))
+        return _assemble(header, trees), splits
+
+
+def served_categories(schema: Schema) -> dict[str, list[Any]]:
+    as_declared = any(column.is_spelt_out for column in schema.columns)
+    return {
+        c.name: list(c.declared if as_declared else c.categories)
+        for c in schema.columns
+        if c.categories is not None
+    }
+
+
+def _numbers(tree: Block, key: str, dtype: Any = np.int64) -> Array:
+    return np.array(tree.get(key, "").split(), dtype=dtype)
+
+
+def _category_splits(tree: Block) -> Iterator[tuple[int, CategorySplit]]:
+    """Such a split's threshold is the position of a set of bits, whose codes go left."""
+    ends, words = _numbers(tree, "cat_boundaries"), _numbers(tree, "cat_threshold", "<u4")
+    columns, sets = _numbers(tree, "split_feature"), _numbers(tree, "threshold", float)
+    for node in np.flatnonzero(_numbers(tree, "decision_type") & IS_CATEGORICAL):
+        own = words[ends[int(sets[node])] : ends[int(sets[node]) + 1]]
+        codes = np.flatnonzero(np.unpackbits(own.view(np.uint8), bitorder="little"))
+        yield int(node), CategorySplit(int(columns[node]), tuple(codes.tolist()), False, True)
+
+
+def _with_declared_codes(tree: Block, schema: Schema) -> Block:
+    sets: list[Array] = []
+    thresholds = tree.get("threshold", "").split()
+    for node, split in _category_splits(tree):
+        column, codes = schema.columns[split.column], list(split.codes)
+        if column.categories is not None:
+            codes = [column.declared.index(column.categories[code]) for code in codes]
+        bits = np.isin(np.arange((max(codes, default=0) // 32 + 1) * 32), codes)
+        thresholds[node] = str(len(sets))
+        sets.append(np.packbits(bits, bitorder="little").view("<u4"))
+    if sets:
+        tree["threshold"], tree["cat_threshold"] = " ".join(thresholds), _text(np.concatenate(sets))
+        tree["cat_boundaries"] = _text(np.cumsum([0, *map(len, sets)]))
+    return tree
+
+
+def _split_numbers(tree: Block, indicators: dict[int, int]) -> None:
+    """Every split becomes one on a float32 number that says where NaN goes."""
+    kinds, columns = _numbers(tree, "decision_type"), _numbers(tree, "split_feature")
+    if (
+        tree.get("is_linear") == "1"
+        or (kinds & (ZERO_IS_MISSING | IS_CATEGORICAL) == ZERO_IS_MISSING).any()
+    ):
+        raise ValueError("ONNX cannot hold linear_tree or zero_as_missing. Use export.to_folder.")
+    exact = np.clip(_numbers(tree, "threshold", float), -3e38, 3e38)
+    exact[list(indicators)], columns[list(indicators)] = 0.5, list(indicators.values())
+    # Where training had no NaN, LightGBM reads one as 0.
+    goes_left = np.where(kinds & NAN_IS_MISSING, kinds & MISSING_GOES_LEFT > 0, exact >= 0)
+    rounded = exact.astype(np.float32)
+    rounded = np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    tree.update(num_cat="0", split_feature=_text(columns), threshold=_text(rounded.astype(float)))
+    tree["decision_type"] = _text(NAN_IS_MISSING + MISSING_GOES_LEFT * goes_left)
+    for key in ("cat_boundaries", "cat_threshold"):
+        tree.pop(key, None)
+
+
+def _text(values: Array) -> str:
+    return " ".join(map(repr, values.tolist()))
 
 
 def accepted_names(schema: Schema) -> list[str] | None:
@@ -95,7 +182,7 @@ def _rescale(tree: Block, factor: float, shift: float = 0.0, gain: float = 1.0) 
         tree[key] = " ".join(repr(float(value) * factor + shift) for value in tree[key].split())
     if gain != 1:
         gains = np.array(tree["split_gain"].split(), dtype=float) * gain
-        tree["split_gain"] = " ".join(map(repr, np.minimum(gains, 3e38).tolist()))
+        tree["split_gain"] = _text(np.minimum(gains, 3e38))
     return tree
 
 

@@ -15,7 +15,7 @@ from .config import (
     small_trees,
 )
 from .forecaster import XGBoostForecaster
-from .forest import XGBoostForest
+from .forest import XGBoostForest, served_categories
 from .growing import bin_rows
 from .matrices import open_matrices
 from .training import MatrixTrainer, estimator_trainer

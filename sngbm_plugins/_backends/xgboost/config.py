@@ -96,8 +96,8 @@ class _UserMetric:
     function: Callable[..., float]
 
     def __call__(self, forecast: Forecast) -> list[Score]:
-        weighted = {} if np.all(forecast.weight == 1) else {"sample_weight": forecast.weight}
-        value = self.function(forecast.y, forecast.mean, **weighted)
+        y, mean, weight = forecast.gathered()
+        value = self.function(y, mean, **{} if np.all(weight == 1) else {"sample_weight": weight})
         return [(getattr(self.function, "__name__", "metric"), float(value), False)]
 
 

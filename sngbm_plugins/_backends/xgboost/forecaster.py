@@ -3,12 +3,12 @@
 import json
 from typing import Any, Self
 
-import numpy as np
 import xgboost as xgb
 
 from ..._arrays import Array
 from ..._data.schema import Schema
 from ..forecaster import Forecaster
+from ..protocol import Start
 from .config import NO_FORECAST
 from .forest import XGBoostForest
 
@@ -52,10 +52,7 @@ class XGBoostForecaster(XGBoostForest, Forecaster):
         return self.booster.inplace_predict(X, base_margin=offset, validate_features=False)
 
     def round_output(self, X: Any, round_: int) -> Array:
-        options = {"predict_type": "margin", "base_margin": np.zeros(X.shape[0], np.float32)}
-        return self.booster.inplace_predict(
-            X, iteration_range=(round_, round_ + 1), validate_features=False, **options
-        )
+        return self.sum_of_trees(X, (round_, round_ + 1))
 
     def columns(self) -> tuple[list[str] | None, int]:
         return self.booster.feature_names, self.booster.num_features()
@@ -73,7 +70,7 @@ class XGBoostForecaster(XGBoostForest, Forecaster):
             if values is not None and is_intact(values)
         }
 
-    def export(self, slope: float, intercept: float, schema: Schema) -> xgb.Booster:
+    def export(self, slope: float, intercept: float, schema: Schema, start: Start) -> xgb.Booster:
         return self.booster.copy()
 
 

@@ -1,6 +1,6 @@
 """Finished XGBoost trees: merged, rescaled and exported through the saved model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +10,14 @@ import xgboost as xgb
 from ..._arrays import Array
 from ..._data.frames import category_labels
 from ..._data.schema import Column, Schema
-from ..protocol import Forest
+from ..protocol import CategorySplit, Forest, Start
 from . import ubjson
-from .internals import category_table
+from .internals import category_table, trees_and_dropout_weights
 
 Json = dict[str, Any]
+# XGBoost adds the trees to its start value in float32. One this many times larger than they are
+# would round them away, so it is added last.
+LARGEST_START = 300
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -63,15 +66,19 @@ class XGBoostForest(Forest):
             [gains.get(n, 0.0) for n in names]
         )
 
-    def export(self, slope: float, intercept: float, schema: Schema) -> xgb.Booster:
+    def export(self, slope: float, intercept: float, schema: Schema, start: Start) -> xgb.Booster:
         document = _document(self.booster)
         trees = [
             _rescale(tree, slope, gain=slope**2) for tree in _model(document)["trees"] if slope
         ]
         trees = trees or [_empty_tree(document)]
-        # In the last tree, not in base_score: a base_margin would replace that, and a large
-        # intercept added first would round away every leaf after it in float32.
-        _rescale(trees[-1], 1.0, shift=intercept)
+        reach = sum(np.abs(tree["base_weights"]).max() for tree in trees)
+        if start != "base_score" and abs(intercept) > LARGEST_START * max(reach, 1):
+            _rescale(trees[-1], 1.0, shift=intercept)
+        elif start == "first tree":
+            _rescale(trees[0], 1.0, shift=intercept)
+        else:
+            document["learner"]["learner_model_param"]["base_score"] = repr(float(intercept))
         if schema.has_categories:
             for tree in trees:
                 _use_declared_codes(tree, schema)
@@ -79,6 +86,55 @@ class XGBoostForest(Forest):
                 table.update(_category_table(schema))
         document["learner"]["feature_names"] = accepted_names(schema) or []
         return _assemble(document, trees)
+
+    def sum_of_trees(self, X: Any, rounds: tuple[int, int] = (0, 0)) -> Array:
+        options = {"predict_type": "margin", "base_margin": np.zeros(X.shape[0], np.float32)}
+        return self.booster.inplace_predict(X, rounds, validate_features=False, **options)
+
+    def on_numbers(self) -> tuple[xgb.Booster, list[CategorySplit]]:
+        document = _document(self.booster)
+        trees = _scaled_by_dropout(document)
+        found = [dict(_category_splits(tree)) for tree in trees]
+        splits = sorted({split for own in found for split in own.values()})
+        first = self.booster.num_features()
+        position = {split: first + i for i, split in enumerate(splits)}
+        blank = {k: v for k, v in _empty_tree(document).items() if k.startswith("categories")}
+        for tree, own in zip(trees, found, strict=True):
+            tree.update(blank, split_type=np.zeros_like(tree["split_type"]))
+            tree.update({key: tree[key].copy() for key in ("split_indices", "split_conditions")})
+            tree["split_indices"][list(own)] = [position[split] for split in own.values()]
+            tree["split_conditions"][list(own)] = 0.5
+            tree["tree_param"]["num_feature"] = str(first + len(splits))
+        # In a new model, which has no objective, start value, names or categories.
+        width = np.zeros((1, first + len(splits)))
+        return _assemble(
+            _document(xgb.train({"base_score": 0}, xgb.DMatrix(width, [0]), 1)), trees
+        ), splits
+
+
+def served_categories(schema: Schema) -> dict[str, list[Any]]:
+    return {c.name: list(c.declared) for c in schema.columns if c.categories is not None}
+
+
+def _scaled_by_dropout(document: Json) -> list[Json]:
+    trees, weights = trees_and_dropout_weights(document)
+    return (
+        trees
+        if weights is None
+        else [_rescale(t, float(w)) for t, w in zip(trees, weights, strict=True)]
+    )
+
+
+def _category_splits(tree: Json) -> Iterator[tuple[int, CategorySplit]]:
+    parts = tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"]
+    for node, start, size in zip(*parts, strict=True):
+        codes = tuple(tree["categories"][start : start + size].tolist())
+        yield (
+            node,
+            CategorySplit(
+                int(tree["split_indices"][node]), codes, True, not tree["default_left"][node]
+            ),
+        )
 
 
 def accepted_names(schema: Schema) -> list[str] | None:
@@ -152,10 +208,8 @@ def _use_declared_codes(tree: Json, schema: Schema) -> None:
     """
     codes: list[int] = []
     starts, sizes = [], []
-    splits = tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"]
-    for node, start, size in zip(*splits, strict=True):
-        column = schema.columns[tree["split_indices"][node]]
-        right = tree["categories"][start : start + size].tolist()
+    for node, split in _category_splits(tree):
+        column, right = schema.columns[split.column], list(split.codes)
         if column.categories is not None:
             named = {column.categories[code] for code in right if code < len(column.categories)}
             if not tree["default_left"][node]:

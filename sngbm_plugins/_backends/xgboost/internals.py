@@ -22,5 +22,13 @@ def category_table(document: dict[str, Any]) -> dict[str, Any] | None:
     return document["learner"]["gradient_booster"]["model"].get("cats")
 
 
+def trees_and_dropout_weights(document: dict[str, Any]) -> tuple[list[Any], Any]:
+    """A saved model's trees, and dart's factors. Versions differ in how dart nests them."""
+    booster = document["learner"]["gradient_booster"]
+    model = booster.get("gbtree", booster)["model"]
+    weights = booster.get("weight_drop", model.get("weight_drop", []))
+    return model["trees"], weights if len(weights) else None
+
+
 class CallbackModel(StandIn, xgb.Booster):
     """A Booster by type only, as XGBoost's callbacks take anything else for a cross-validation."""

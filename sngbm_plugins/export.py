@@ -1,0 +1,148 @@
+"""Write a model so that it can be served without this package."""
+
+import json
+import os
+import shutil
+import tempfile
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._backends import BACKENDS
+from ._backends.protocol import Forest
+from ._estimators.mixin import as_levels
+from ._estimators.regressor import as_local
+from ._export.formulas import mean_and_quantiles
+from ._export.graph import Graph, Value
+from ._model.file import write_whole
+from ._model.model import Model
+
+__all__ = ["to_folder", "to_onnx"]
+
+_FORMAT = "sngbm-plugins export"
+
+
+def to_onnx(
+    model: Any, path: str | os.PathLike[str], quantiles: ArrayLike = (0.05, 0.5, 0.95)
+) -> None:
+    """Write one ONNX file, from the features to the mean and the quantiles.
+
+    Its input ``X`` is float32, with the columns in the training order, NaN for a missing value,
+    and each category as its position in ``model.categories_``. The metadata lists those too. A
+    model fitted with offsets has a float64 input for each, such as ``base_margin_mu``. The float64
+    outputs are ``mean``, as from `predict`, and ``quantiles``. It needs the ``onnx`` extra.
+
+    Parameters
+    ----------
+    model : fitted SNGBMRegressor, or its Spark or Dask twin
+        Of any built-in family. LightGBM's `linear_tree` and `zero_as_missing` are refused.
+    path : str or path-like
+        The file. An earlier one is replaced only by a whole new one.
+    quantiles : array-like, default (0.05, 0.5, 0.95)
+        The levels to serve.
+    """
+    from ._export.onnx_file import build
+
+    write_whole(path, build(*_describe(as_local(model).model_, quantiles, with_start=False)))
+
+
+def to_folder(
+    model: Any, folder: str | os.PathLike[str], quantiles: ArrayLike = (0.05, 0.5, 0.95)
+) -> None:
+    """Write the native boosters, ``model.json``, and a ``predict.py`` that serves them.
+
+    The script is the same for every model, and needs only NumPy and the backend. Its
+    ``predict(X, base_margin=None)`` returns the mean and the quantiles.
+
+    Parameters
+    ----------
+    model : fitted SNGBMRegressor, or its Spark or Dask twin
+        Of any built-in family.
+    folder : str or path-like
+        An earlier export there is replaced only by a whole new one. Other files stay.
+    quantiles : array-like, default (0.05, 0.5, 0.95)
+        The levels to serve.
+    """
+    forests, graph, description = _describe(as_local(model).model_, quantiles, with_start=True)
+    description |= {
+        "steps": graph.steps,
+        "constants": {n: v.tolist() for n, v in graph.constants.items()},
+    }
+    files = {
+        description["boosters"][name]["file"]: forest.to_bytes() for name, forest in forests.items()
+    }
+    files["model.json"] = json.dumps(description, allow_nan=False).encode()
+    files["predict.py"] = (
+        resources.files("sngbm_plugins._export").joinpath("predict.py").read_bytes()
+    )
+    folder = Path(folder).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    earlier = _earlier_files(folder)
+    if foreign := sorted(name for name in files.keys() - earlier if (folder / name).exists()):
+        raise FileExistsError(
+            f"{folder} holds {foreign}, which no export wrote. Use another folder."
+        )
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".export") as scratch:
+        for name, data in files.items():
+            write_whole(Path(scratch, name), data)
+        # All is on the disk by now, so only renaming is left.
+        for name in files:
+            shutil.move(Path(scratch, name), folder / name)
+    for name in earlier - files.keys():
+        (folder / name).unlink(missing_ok=True)
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    try:
+        saved = json.loads((folder / "model.json").read_bytes())
+        names = {Path(entry["file"]).name for entry in saved["boosters"].values()}
+        return names | {"model.json", "predict.py"} if saved["format"] == _FORMAT else set()
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+
+
+def _describe(
+    model: Model, quantiles: ArrayLike
+) -> tuple[dict[str, Forest], Graph, dict[str, Any]]:
+    levels = as_levels(quantiles)
+    if not (len(levels) and np.all((levels > 0) & (levels < 1))):
+        raise ValueError(
+            f"An export needs levels between 0 and 1, and not these ends: {quantiles!r}."
+        )
+    graph, backend, schema = Graph(), BACKENDS[model.backend], model.schema
+    forests = {}
+    for name, parameter in model.parameters.items():
+        # Trees are summed in float32, so a large start value must stay out of them.
+        intercept, slope = model.scaling(name)
+        booster = parameter.forest.export(slope, intercept * with_start, schema, "base_score")
+        forests[name] = type(parameter.forest)(booster)
+    boosters = {
+        name: Value(graph, name) + _start(model, name, forest) for name, forest in forests.items()
+    }
+    offsets = {name: Value(graph, f"offset_{name}") for name in model.offset_names}
+    mean, values = mean_and_quantiles(model, boosters, offsets, levels)
+    categories = backend.served_categories(schema)
+    description = {
+        "format": _FORMAT,
+        "backend": model.backend,
+        "levels": levels.tolist(),
+        "named": schema.named,
+        "columns": [{"name": name, "categories": categories.get(name)} for name in schema.names],
+        "missing": schema.missing,
+        "offsets": list(model.offset_names),
+        "boosters": {name: {"file": f"{name}.{f.file_suffix}"} for name, f in forests.items()},
+        "outputs": {"mean": mean.name, "quantiles": values.name},
+    }
+    return forests, graph, description
+
+
+def _start(model: Model, name: str, exported: Forest) -> float:
+    """What the sum of an exported booster's trees lacks, in full precision."""
+    if model.given and name in model.offset_names and name == "mu":
+        # XGBoost drops its start value where there is an offset, and LightGBM has none then.
+        return 0.0
+    row, parameter = np.full((1, len(model.schema.columns)), np.nan), model.parameters[name]
+    return float((model.scaling(name)(parameter.trees(row)) - exported.sum_of_trees(row))[0])

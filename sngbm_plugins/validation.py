@@ -1,0 +1,188 @@
+"""Test a model as it would have been used: trained on the past, and judged on what came next."""
+
+import copy
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold
+from sklearn.pipeline import Pipeline
+from tqdm.auto import tqdm
+
+from . import metrics
+from ._arrays import Array
+from ._data.frames import row_count, take_rows
+from ._data.targets import as_vector, read_labels
+from ._estimators.mixin import as_levels
+from ._training.user_splits import index_pairs
+
+__all__ = ["PeriodSplit", "backtest"]
+
+
+class PeriodSplit(BaseCrossValidator):
+    """Forward splits for a panel: train on all earlier periods, and test on the next ones.
+
+    It is scikit-learn's `TimeSeriesSplit` over the distinct periods, so the rows of a period stay
+    together, and may come in any order.
+
+    Parameters
+    ----------
+    period : array-like of shape (n,)
+        Each row's period: dates, numbers, or other values whose order is that of time.
+    n_splits : int, default 5
+        The number of splits. Their test parts are the last periods.
+    gap : int, default 0
+        The periods left out between training and testing. For a target that sums the next h
+        periods, use h - 1, so that every training outcome is known when the test begins.
+    test_size : int, optional
+        The periods in each test part. By default, their number over ``n_splits + 1``.
+
+    Examples
+    --------
+    >>> splits = PeriodSplit([2021, 2021, 2022, 2023], n_splits=2).split()
+    >>> [(train.tolist(), test.tolist()) for train, test in splits]
+    [([0, 1], [2]), ([0, 1, 2], [3])]
+    """
+
+    def __init__(
+        self, period: ArrayLike, n_splits: int = 5, gap: int = 0, *, test_size: int | None = None
+    ) -> None:
+        self.period, self.n_splits, self.gap, self.test_size = period, n_splits, gap, test_size
+
+    def __repr__(self) -> str:
+        return f"PeriodSplit(n_splits={self.n_splits}, gap={self.gap}, test_size={self.test_size})"
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Give `n_splits`. The arguments are ignored."""
+        return self.n_splits
+
+    def split(
+        self, X: Any = None, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[Array, Array]]:
+        """Generate the splits.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, p), optional
+            Only its length is checked.
+        y, groups : ignored
+
+        Yields
+        ------
+        train, test : ndarray of int
+            Row positions.
+        """
+        codes, periods = read_labels(self.period, "period", None if X is None else row_count(X))
+        if periods.inferred_type == "string" and not periods.str.match(r"\d{4}").all():
+            raise ValueError(f"Text such as {periods[0]!r} does not sort by time. Pass dates.")
+        size = self.test_size or max(len(periods) // (self.n_splits + 1), 1)
+        first = len(periods) - self.n_splits * size
+        if min(self.n_splits, size, first - self.gap) < 1 or self.gap < 0:
+            raise ValueError(f"{self!r} is impossible with {len(periods)} distinct period(s).")
+        for start in range(first, len(periods), size):
+            tested = (codes >= start) & (codes < start + size)
+            yield np.flatnonzero(codes < start - self.gap), np.flatnonzero(tested)
+
+
+def backtest(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    quantiles: ArrayLike = (0.05, 0.5, 0.95),
+    groups: Any = None,
+    sample_weight: Any = None,
+    base_margin: Any = None,
+    verbose: str | bool = "auto",
+) -> pd.DataFrame:
+    """Refit a model on each split, and record its forecast for each row that it has not seen.
+
+    Parameters
+    ----------
+    estimator : SNGBMRegressor, DistributionEstimator, or a Pipeline that ends in one
+        It is cloned for each split, and left as it is.
+    X : array-like or frame of shape (n, p)
+        The features.
+    y : array-like of shape (n,)
+        The outcomes.
+    cv : int, splitter or list of index pairs, default 5
+        `PeriodSplit` tests in time. A number of folds, shuffled or by `groups`, gives honest
+        intervals for all the rows themselves, such as for finding anomalies.
+    quantiles : array-like, default (0.05, 0.5, 0.95)
+        The levels to record.
+    groups : array-like of shape (n,), optional
+        Passed to the splitter and to the model's `fit`.
+    sample_weight : array-like of shape (n,), optional
+        Passed to `fit`, and recorded as ``weight``.
+    base_margin : array-like of shape (n,), or a dict of them by parameter, optional
+        Offsets, for fitting and predicting.
+    verbose : "auto" or bool, default "auto"
+        Whether to show a progress bar. "auto" does so in a terminal or notebook.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by the tested rows' positions in X, in rising order. The columns are ``split``,
+        ``y``, ``mean``, ``std``, one such as ``q0.05`` for each level, ``pit``, ``nll`` and
+        ``crps``.
+    """
+    rows, levels = row_count(X), as_levels(quantiles)
+    y = as_vector(y, "y", rows)
+    per_row = {
+        "groups": None if groups is None else read_labels(groups, "groups", rows, missing=True)[0],
+        "sample_weight": None
+        if sample_weight is None
+        else as_vector(sample_weight, "sample_weight", rows),
+        "base_margin": _each(base_margin, lambda values: as_vector(values, "base_margin", rows)),
+    }
+    per_row = {name: values for name, values in per_row.items() if values is not None}
+    if isinstance(cv, numbers.Integral):
+        cv = KFold(cv, shuffle=True, random_state=0) if groups is None else GroupKFold(cv)
+    pairs, frames = index_pairs(cv, X, y, per_row.get("groups")), []
+    hidden = None if verbose == "auto" else not verbose
+    for split, (train, test) in enumerate(tqdm(pairs, "Back-test", unit="split", disable=hidden)):
+        train, test = np.arange(rows)[train], np.arange(rows)[test]
+        given, tested = (
+            {n: _each(v, lambda a, r=r: a[r]) for n, v in per_row.items()} for r in (train, test)
+        )
+        model = _fitted(estimator, take_rows(X, train), y[train], given, train)
+        dist = metrics.predict_dist(
+            model, take_rows(X, test), base_margin=tested.get("base_margin")
+        )
+        columns = {"split": split, "y": y[test], "mean": dist.mean(), "std": dist.std()}
+        columns |= {
+            f"q{level:g}": q for level, q in zip(levels, dist.ppf(levels[:, None]), strict=True)
+        }
+        columns |= {
+            "pit": dist.pit(y[test], split),
+            "nll": -dist.logpdf(y[test]),
+            "crps": dist.crps(y[test]),
+        }
+        columns |= {"weight": tested["sample_weight"]} if sample_weight is not None else {}
+        frames.append(pd.DataFrame(columns, pd.Index(test, name="row")))
+    return pd.concat(frames).sort_index(kind="stable")
+
+
+def _each(values: Any, change: Any) -> Any:
+    if isinstance(values, Mapping):
+        return {name: change(own) for name, own in values.items()}
+    return None if values is None else change(values)
+
+
+def _fitted(estimator: Any, X: Any, y: Array, arguments: dict[str, Any], rows: Array) -> Any:
+    model = last = clone(estimator)
+    prefix = ""
+    while isinstance(last, Pipeline):
+        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+    if isinstance(inner := getattr(last, "cv", None), PeriodSplit):
+        # Its periods are those of all rows.
+        last.cv = copy.copy(inner)
+        last.cv.period = pd.Series(inner.period).iloc[rows]
+    prefix = "" if get_config()["enable_metadata_routing"] else prefix
+    return model.fit(X, y, **{prefix + name: values for name, values in arguments.items()})
