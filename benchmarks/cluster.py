@@ -1,19 +1,23 @@
-"""Two Spark workers against one machine for quality, and against SparkXGBRegressor for time."""
+"""Two Spark workers against one machine for quality; Spark and Dask against XGBoost's for time."""
 
 import os
 import sys
 import tracemalloc
 
+import dask.array as da
 import data
 import numpy as np
+from distributed import Client, LocalCluster, wait
 from lightgbm import LGBMRegressor
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from speed import timed
 from xgboost import XGBRegressor
+from xgboost.dask import DaskXGBRegressor
 from xgboost.spark import SparkXGBRegressor
 
 from sngbm_plugins import SNGBMRegressor, metrics
+from sngbm_plugins.dask import DaskSNGBMRegressor
 from sngbm_plugins.spark import SparkSNGBMRegressor
 
 CONFIG = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 6}
@@ -71,7 +75,24 @@ def cost(spark, rows, repeats):
     frame.unpersist()
 
 
+def dask_cost(rows=1_000_000, repeats=3):
+    """One worker with two threads, in a process under a nanny."""
+    options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
+        rng, chunk = da.random.default_rng(0), rows // 4
+        X = rng.standard_normal((rows, 20), chunks=(chunk, 20)).astype(np.float32).persist()
+        noise = da.exp(0.5 * X[:, 2]) * rng.standard_normal(rows, chunks=chunk)
+        y = (X[:, 0] + da.sin(2 * X[:, 1]) + noise).persist()
+        wait([X, y])
+        config = CONFIG | {"learning_rate": 0.3}
+        pair = DaskXGBRegressor(**config), DaskSNGBMRegressor(XGBRegressor(**config))
+        seconds = np.array([[timed(e.fit, X, y)[0] for e in pair] for _ in range(repeats)])
+    ratio, theirs = np.median(seconds[:, 1] / seconds[:, 0]), np.median(seconds[:, 0])
+    print(f"Dask, {rows:,} rows: {ratio:.2f} times xgboost.dask's {theirs:.1f} s", flush=True)
+
+
 if __name__ == "__main__":
+    dask_cost()
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     settings = {
         "spark.master": "local-cluster[2,1,3072]",

@@ -105,7 +105,7 @@ def _earlier_files(folder: Path) -> set[str]:
 
 
 def _describe(
-    model: Model, quantiles: ArrayLike
+    model: Model, quantiles: ArrayLike, with_start: bool
 ) -> tuple[dict[str, Forest], Graph, dict[str, Any]]:
     levels = as_levels(quantiles)
     if not (len(levels) and np.all((levels > 0) & (levels < 1))):

@@ -21,6 +21,22 @@ from ._data.targets import as_vector, check_weights, read_labels
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
 
+__all__ = [
+    "accuracy",
+    "accuracy_by_uncertainty",
+    "coverage",
+    "coverage_by",
+    "crps",
+    "crps_scorer",
+    "interval_score",
+    "mape",
+    "nll",
+    "nll_scorer",
+    "pinball",
+    "predict_dist",
+    "uncertainty_threshold",
+]
+
 
 def _outcomes(y: Any, rows: int, sample_weight: Any) -> tuple[Array, Array]:
     y = as_vector(y, "The outcome y", rows)
@@ -42,19 +58,73 @@ def _average(values: Array, weight: Array) -> Any:
 
 
 def nll(y: Any, dist: Predictive, sample_weight: Any = None, *, censoring: Any = None) -> float:
-    """The mean negative log-likelihood, in the units of y."""
+    """The negative log-likelihood, -log p(y), in the units of y.
+
+    At a point mass p is a probability, and elsewhere a density. So compare NLLs only between
+    models with the same point masses, as those fitted on the same y have.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+    censoring : array-like of shape (n,), optional
+        -1, 0 or 1 where the true outcome is at most, exactly or at least y.
+
+    Returns
+    -------
+    float
+        The weighted mean over the rows. Lower is better.
+    """
     y, weight = _outcomes(y, len(dist), sample_weight)
     return float(_average(-dist.log_likelihood(y, censoring), weight))
 
 
 def crps(y: Any, dist: Predictive, sample_weight: Any = None) -> float:
-    """The mean of E|Y - y| - E|Y - Y'| / 2: the absolute error, for a whole distribution."""
+    """The continuous ranked probability score, E|Y - y| - E|Y - Y'| / 2.
+
+    It is the absolute error of a whole distribution, in the units of y.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    float
+        The weighted mean over the rows. Lower is better.
+    """
     y, weight = _outcomes(y, len(dist), sample_weight)
     return float(_average(dist.crps(y), weight))
 
 
 def pinball(y: Any, dist: Predictive, quantile: ArrayLike = 0.5, sample_weight: Any = None) -> Any:
-    """The mean of max(q e, (q - 1) e), where e is y less the q-quantile. An array for many q."""
+    """The pinball loss max(q e, (q - 1) e), where e is y less the q-quantile.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    quantile : float or array-like, default 0.5
+        The level q, or several.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    float or ndarray
+        The weighted mean over the rows, for each level. Lower is better.
+    """
     y, weight = _outcomes(y, len(dist), sample_weight)
     levels = as_levels(quantile)[:, None]
     error = y - dist.ppf(levels)
@@ -63,7 +133,24 @@ def pinball(y: Any, dist: Predictive, quantile: ArrayLike = 0.5, sample_weight: 
 
 
 def coverage(y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any = None) -> float:
-    """The share of outcomes within the central interval, ends included."""
+    """The share of outcomes within the central interval, ends included.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    coverage : float, default 0.9
+        The probability inside the central interval.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    float
+        The weighted share. With point masses it can rightly exceed `coverage`.
+    """
     y, weight = _outcomes(y, len(dist), sample_weight)
     low, high = dist.interval(coverage)
     return float(_average((low <= y) & (y <= high), weight))
@@ -142,7 +229,24 @@ def coverage_by(
 def interval_score(
     y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any = None
 ) -> float:
-    """The interval's width, plus 2 / (1 - coverage) times the distance by which it misses."""
+    """The interval's width, plus 2 / (1 - coverage) times the distance by which it misses.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    coverage : float, default 0.9
+        The probability inside the central interval.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    float
+        The weighted mean over the rows. Lower is better.
+    """
     y, weight = _outcomes(y, len(dist), sample_weight)
     low, high = dist.interval(coverage)
     miss = np.maximum(low - y, 0) + np.maximum(y - high, 0)
@@ -163,15 +267,44 @@ def _mape(error: Array, size: Array, weight: Array) -> float:
 
 
 def mape(y: Any, dist: Any, sample_weight: Any = None) -> float:
-    """The mean of |median - y| / |y|, over the rows where y is not 0.
+    """The relative error |median - y| / |y|, over the rows where y is not 0.
 
-    `dist` may also be an array of point forecasts, here and in `accuracy`.
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive, or array-like of shape (n,)
+        The distributions, whose medians are the forecasts, or point forecasts.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    float
+        The weighted mean over the rows. Lower is better.
     """
     return _mape(*_errors(y, dist, sample_weight))
 
 
 def accuracy(y: Any, dist: Any, tolerance: float = 0.3, sample_weight: Any = None) -> float:
-    """The share of rows with |median - y| <= tolerance * |y|."""
+    """The share of rows with |median - y| <= tolerance * |y|.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive, or array-like of shape (n,)
+        The distributions, whose medians are the forecasts, or point forecasts.
+    tolerance : float, default 0.3
+        The relative error up to which a forecast counts as accurate.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    float
+        The weighted share. Higher is better.
+    """
     error, size, weight = _errors(y, dist, sample_weight)
     return float(_average(error <= tolerance * size, weight))
 
@@ -179,7 +312,26 @@ def accuracy(y: Any, dist: Any, tolerance: float = 0.3, sample_weight: Any = Non
 def accuracy_by_uncertainty(
     y: Any, dist: Predictive, buckets: int = 10, tolerance: float = 0.3, sample_weight: Any = None
 ) -> pd.DataFrame:
-    """`mape` and `accuracy` in equal buckets of `relative_std`, the least uncertain first."""
+    """`mape` and `accuracy` in equal buckets of `relative_std`, the least uncertain first.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    buckets : int, default 10
+        The number of buckets.
+    tolerance : float, default 0.3
+        The relative error up to which a forecast counts as accurate.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each bucket: ``rows``, ``max_uncertainty``, ``mape`` and ``accuracy``.
+    """
     error, size, weight = _errors(y, dist, sample_weight)
     uncertainty, counted = dist.relative_std(), np.flatnonzero(weight)
     if not 1 <= buckets <= len(counted):
@@ -206,7 +358,23 @@ def uncertainty_threshold(
 ) -> float:
     """The largest `relative_std` such that the rows up to it, together, are this accurate.
 
-    It is 0 if there is none, so that no row passes.
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    accuracy : float, default 0.9
+        The share of accurate rows that is wanted.
+    tolerance : float, default 0.3
+        The relative error up to which a forecast counts as accurate.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+
+    Returns
+    -------
+    float
+        The threshold, or 0 if there is none, so that no row passes.
     """
     if not 0 < accuracy <= 1:
         raise ValueError(f"accuracy must be a share, such as 0.9, not {accuracy}.")
@@ -219,7 +387,22 @@ def uncertainty_threshold(
 
 
 def predict_dist(estimator: Any, X: Any, **arguments: Any) -> Predictive:
-    """`predict_dist` of an estimator that may sit inside a Pipeline or a fitted search."""
+    """Predict distributions through scikit-learn's wrappers, which have no such method.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        A model, perhaps inside a `Pipeline`, a search, `RFE` or `FrozenEstimator`.
+    X : array-like, frame or sparse matrix of shape (n, features)
+        The features. A frame's columns are matched by name.
+    **arguments
+        Passed to the model's `predict_dist`.
+
+    Returns
+    -------
+    Predictive
+        One object for all rows, in the units of y.
+    """
     model, X = _unwrapped(estimator, X)
     dist: Predictive = model.predict_dist(X, **arguments)
     return dist
@@ -286,4 +469,6 @@ class _DistributionScorer:
 
 
 nll_scorer = _DistributionScorer(nll)
+"""The negated `nll`, for ``scoring=`` in scikit-learn."""
 crps_scorer = _DistributionScorer(crps)
+"""The negated `crps`, for ``scoring=`` in scikit-learn."""

@@ -14,6 +14,17 @@ from ._data.targets import as_vector
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
 
+__all__ = [
+    "accuracy_by_uncertainty",
+    "calibration_curve",
+    "coverage_by",
+    "importance",
+    "interval_band",
+    "learning_curve",
+    "pinball_by_quantile",
+    "pit_histogram",
+]
+
 LEVELS = np.linspace(0.05, 0.95, 19)
 
 
@@ -48,9 +59,25 @@ def interval_band(
     coverages: ArrayLike = (0.5, 0.9),
     ax: Axes | None = None,
 ) -> Axes:
-    """The median and central intervals along `x`, with the outcomes `y` if given.
+    """Draw the median and central intervals, with the outcomes if given.
 
-    Without `x`, the rows are put in the order of their medians.
+    Parameters
+    ----------
+    dist : Predictive
+        The predicted distributions.
+    x : array-like of shape (n,), optional
+        The horizontal axis. By default the rows are in the order of their medians.
+    y : array-like of shape (n,), optional
+        The outcomes.
+    coverages : array-like, default (0.5, 0.9)
+        The intervals to shade.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
     """
     median = dist.median()
     label = "rows, by forecast" if x is None else getattr(x, "name", None) or "x"
@@ -74,9 +101,23 @@ def interval_band(
 def calibration_curve(
     y: Any, dist: Predictive | Mapping[str, Predictive], ax: Axes | None = None
 ) -> Axes:
-    """How often central intervals hold the outcome. Under the diagonal is overconfident.
+    """Draw how often central intervals hold the outcome. Under the diagonal is overconfident.
 
-    `dist` may be a dict of distributions by name. Discrete outcomes use the randomised PIT.
+    Outcomes at a point mass are placed by the randomised PIT.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive, or a dict of them by name
+        The predicted distributions.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
     """
     ax = _axes(ax, "promised coverage", "actual coverage")
     lines = {"perfect": ax.plot([0, 1], [0, 1], "--", color="0.6")[0]}
@@ -90,7 +131,20 @@ def calibration_curve(
 
 
 def coverage_by(y: Any, dist: Any, by: Any, coverage: float = 0.9, ax: Axes | None = None) -> Axes:
-    """The misses below and above the interval in each segment or period, with flags shaded."""
+    """The misses below and above the interval in each segment or period, with flags shaded.
+
+    Parameters
+    ----------
+    y, dist, by, coverage
+        As for `metrics.coverage_by`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+    """
     table = metrics.coverage_by(y, dist, by, coverage)
     ax, places = (
         _axes(ax, str(table.index.name), f"outside the {coverage:.0%} interval"),
@@ -122,7 +176,24 @@ def coverage_by(y: Any, dist: Any, by: Any, coverage: float = 0.9, ax: Axes | No
 
 
 def pit_histogram(y: Any, dist: Predictive, bins: int = 20, ax: Axes | None = None) -> Axes:
-    """Where outcomes fall in their distributions. Flat is right; a U is overconfident."""
+    """Where outcomes fall in their distributions. Flat is right; a U is overconfident.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    bins : int, default 20
+        The number of bars.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+    """
     ax = _axes(ax, "predicted probability of a lower outcome", "density")
     pit = dist.pit(as_vector(y, "The outcome y", len(dist)))
     ax.hist(pit, bins=bins, range=(0, 1), density=True, edgecolor="white")
@@ -133,7 +204,26 @@ def pit_histogram(y: Any, dist: Predictive, bins: int = 20, ax: Axes | None = No
 def accuracy_by_uncertainty(
     y: Any, dist: Predictive, buckets: int = 10, tolerance: float = 0.3, ax: Axes | None = None
 ) -> Axes:
-    """Accuracy and MAPE in each bucket of uncertainty."""
+    """Accuracy and MAPE in each bucket of uncertainty.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive
+        Their predicted distributions.
+    buckets : int, default 10
+        The number of buckets.
+    tolerance : float, default 0.3
+        The relative error up to which a forecast counts as accurate.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+    """
     ax = _axes(ax, "uncertainty bucket (1 is the most certain)", "")
     table = metrics.accuracy_by_uncertainty(y, dist, buckets, tolerance)
     ax.plot(table.index, table["accuracy"], "o-", label=f"share within {tolerance:.0%}")
@@ -147,7 +237,24 @@ def accuracy_by_uncertainty(
 
 
 def importance(model: Any, top: int = 20, kind: str = "gain", ax: Axes | None = None) -> Axes:
-    """Mean against variance importance, for the features that matter most to either."""
+    """Mean against variance importance, for the features that matter most to either.
+
+    Parameters
+    ----------
+    model : fitted SNGBMRegressor, or its Spark or Dask twin
+        The model.
+    top : int, default 20
+        How many features to show.
+    kind : "gain", "weight" or "total_gain", default "gain"
+        As for `explain.importance`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+    """
     ax = _axes(ax, f"share of importance ({kind.replace('_', ' ')})", "")
     table = explain.importance(model, kind)
     table = table[table.max(axis=1).rank(ascending=False, method="first") <= top]
@@ -163,7 +270,22 @@ def importance(model: Any, top: int = 20, kind: str = "gain", ax: Axes | None = 
 
 
 def learning_curve(model: Any, metric: str = "nll", ax: Axes | None = None) -> Axes:
-    """A metric on each eval set, round by round, before calibration."""
+    """A metric on each eval set, round by round, before calibration.
+
+    Parameters
+    ----------
+    model : fitted SNGBMRegressor, or its Spark or Dask twin
+        The model.
+    metric : str, default "nll"
+        A name in `evals_result_`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+    """
     history = (model.to_local() if hasattr(model, "to_local") else model).evals_result_
     if not history or any(metric not in scores for scores in history.values()):
         recorded = sorted({name for scores in history.values() for name in scores})
@@ -181,7 +303,24 @@ def pinball_by_quantile(
     quantiles: ArrayLike = LEVELS,
     ax: Axes | None = None,
 ) -> Axes:
-    """The pinball loss at each level. `dist` may be a dict of distributions by name."""
+    """Draw the pinball loss at each level.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive, or a dict of them by name
+        The predicted distributions.
+    quantiles : array-like, optional
+        The levels: by default 5% to 95% in steps of 5%.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+    """
     ax, levels = _axes(ax, "quantile", "pinball loss"), as_levels(quantiles)
     lines = {
         name: ax.plot(levels, metrics.pinball(y, one, levels), "o-", markersize=3)[0]

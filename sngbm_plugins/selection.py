@@ -13,6 +13,8 @@ from ._arrays import Array, thin
 from ._data.frames import take_rows
 from ._estimators.regressor import SNGBMRegressor
 
+__all__ = ["UncertaintySelector"]
+
 # A parameter that varies less than this between rows (about 25%, for sigma) counts for less.
 FULL_VARIATION = 0.25
 
@@ -29,6 +31,15 @@ class UncertaintySelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         A copy is fitted, and kept as `model_`. None is ``SNGBMRegressor()``.
     n_features : int, float or None
         How many features to keep, or what share of them. None keeps half.
+
+    Attributes
+    ----------
+    model_ : SNGBMRegressor
+        The fitted copy.
+    scores_ : ndarray
+        Each feature's score.
+    support_ : ndarray of bool
+        Which features are kept.
     """
 
     support_: Array
@@ -40,7 +51,27 @@ class UncertaintySelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_args: Any
     ) -> Self:
-        """Fit a copy of the model with these arguments, and rank the features."""
+        """Fit a copy of the model with these arguments, and rank the features.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        y : array-like of shape (n,)
+            The outcomes.
+        sample_weight : array-like of shape (n,), optional
+            The rows' weights. A row of weight 0 is left out.
+        groups : array-like of shape (n,), optional
+            Each row's entity, such as its firm. Rows of one entity stay on one side of every
+            split.
+        **fit_args
+            Passed to the model's `fit`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         wanted = 0.5 if self.n_features is None else self.n_features
         is_count = isinstance(wanted, numbers.Integral)
         if not isinstance(wanted, numbers.Real) or wanted <= 0 or (not is_count and wanted > 1):
@@ -59,7 +90,18 @@ class UncertaintySelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The kept columns. A frame stays a frame, so that its categories and text survive."""
+        """Keep the selected columns. A frame stays a frame, so that its categories survive.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+
+        Returns
+        -------
+        frame or array
+            The kept columns.
+        """
         check_is_fitted(self)
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame) or not hasattr(self, "feature_names_in_"):

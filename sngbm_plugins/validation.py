@@ -58,7 +58,18 @@ class PeriodSplit(BaseCrossValidator):
         return f"PeriodSplit(n_splits={self.n_splits}, gap={self.gap}, test_size={self.test_size})"
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Give `n_splits`. The arguments are ignored."""
+        """Count the splits.
+
+        Parameters
+        ----------
+        X, y, groups
+            Ignored.
+
+        Returns
+        -------
+        int
+            `n_splits`.
+        """
         return self.n_splits
 
     def split(

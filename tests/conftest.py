@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import matplotlib
 import pytest
@@ -5,6 +7,7 @@ from support import TRAIN, estimator
 
 from sngbm_plugins import SNGBMRegressor
 
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -9,6 +9,7 @@ import data
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost as xgb
 from lightgbm import LGBMRegressor
 from xgboost import XGBRegressor
 
@@ -35,6 +36,19 @@ def estimator(backend, **params):
     if backend == "xgboost":
         return XGBRegressor(**params)
     return LGBMRegressor(verbose=-1, **params)
+
+
+def default_config(backend):
+    """What the backends do by default, which overfits."""
+    return (
+        XGBRegressor(enable_categorical=True) if backend == "xgboost" else LGBMRegressor(verbose=-1)
+    )
+
+
+def native(booster, X, **options):
+    """A native booster's ordinary prediction."""
+    is_xgboost = isinstance(booster, xgb.Booster)
+    return booster.predict(xgb.DMatrix(X, enable_categorical=True, **options) if is_xgboost else X)
 
 
 @dataclass
@@ -74,3 +88,8 @@ def assert_same(one, other, tolerance=0):
     np.testing.assert_allclose(
         one.ppf(0.9), other.ppf(0.9), rtol=10 * tolerance, atol=10 * tolerance
     )
+
+
+def readable(value):
+    """A test's id, without the addresses of functions, which differ from run to run."""
+    return re.sub(r" at 0x\w+", "", str(value))

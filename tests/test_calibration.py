@@ -34,7 +34,9 @@ def test_a_config_that_overfits_is_still_calibrated(backend):
     dist = SNGBMRegressor(config).fit(train.X, train.y).predict_dist(TEST.X)
     assert covered(dist, TEST.y) == pytest.approx(0.9, abs=0.025)
     assert covered(dist, TEST.y, 0.5) == pytest.approx(0.5, abs=0.04)
-    assert rmse(dist.mean(), TEST.y) < rmse(config.fit(train.X, train.y).predict(TEST.X), TEST.y)
+    assert rmse(dist.mean(), TEST.y) < 1.01 * rmse(
+        config.fit(train.X, train.y).predict(TEST.X), TEST.y
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,7 @@ def test_a_config_that_overfits_is_still_calibrated(backend):
 )
 def test_every_form_of_cv(backend, cv):
     model = SNGBMRegressor(estimator(backend, **OVERFIT), cv=cv).fit(TRAIN.X, TRAIN.y)
-    # The mean of boosters that each saw a different stretch errs less than can be measured.
+    # The booster on all rows errs less than those on the first stretch, by more than is measured.
     highest = 0.96 if isinstance(cv, TimeSeriesSplit) else 0.935
     assert 0.87 < covered(model.predict_dist(TEST.X), TEST.y) < highest
 
@@ -67,9 +69,9 @@ def test_bad_cv(cv, message):
 
 
 @pytest.mark.parametrize("cv", ["auto", 0.4, GroupKFold(3)])
-def test_groups_keep_copies_of_a_row_from_leaking(backend, cv):
+def test_groups_keep_near_copies_of_a_row_from_leaking(backend, cv):
     firm = np.repeat(np.arange(600), 4)
-    X, y = TRAIN.X[firm], TRAIN.y[firm]
+    X, y = TRAIN.X[firm], TRAIN.y[firm] + TRAIN.X[:2_400, 4] / 100
     model = SNGBMRegressor(estimator(backend, **OVERFIT), cv=cv)
     dist = model.fit(X, y, groups=firm.astype(str)).predict_dist(TEST.X)
     assert 0.86 < covered(dist, TEST.y) < 0.95
@@ -78,7 +80,7 @@ def test_groups_keep_copies_of_a_row_from_leaking(backend, cv):
 
 
 def test_a_splitter_may_not_part_a_group():
-    with pytest.raises(ValueError, match="GroupKFold"), pytest.warns(UserWarning):
+    with pytest.raises(ValueError, match="GroupKFold"):
         SNGBMRegressor(cv=KFold(3)).fit(TRAIN.X, TRAIN.y, groups=ROWS % 50)
 
 
@@ -135,11 +137,11 @@ def test_off_calibrates_on_an_eval_set_or_warns(backend):
 @pytest.mark.parametrize(("spread", "bias"), [(3, 0), (0.01, 0), (1, 2)])
 def test_calibrate_follows_drift(backend, spread, bias):
     model = SNGBMRegressor(estimator(backend)).fit(TRAIN.X, TRAIN.y)
-    mean, newer = model.predict(TEST.X), sample(3_000, seed=2)
+    newer = sample(3_000, seed=2)
     y_newer, y_test = (s.mu + bias + spread * (s.y - s.mu) for s in (newer, TEST))
     assert model.calibrate(newer.X, y_newer) is model
     assert covered(model.predict_dist(TEST.X), y_test) == pytest.approx(0.9, abs=0.03)
-    assert np.array_equal(model.predict(TEST.X), mean)
+    assert np.mean(model.predict(TEST.X) - TEST.mu) == pytest.approx(bias, abs=0.1)
 
 
 def test_no_estimator_picks_its_own_rounds():

@@ -25,7 +25,7 @@ def fit(config, X=TRAIN.X, y=TRAIN.y, **arguments):
 
 def classified(backend):
     rules = BACKENDS[backend].RULES
-    return rules.scope.keys() | rules.refused.keys()
+    return rules.scope.keys() | rules.refused.keys() | rules.by_backend.keys()
 
 
 def test_every_xgboost_parameter_is_classified():
@@ -69,25 +69,16 @@ def test_the_docs_name_every_parameter_that_has_an_effect(backend):
     ("backend", "params", "message"),
     [
         ("xgboost", {"max_dept": 3}, "'max_dept' is not a parameter.*'max_depth'"),
-        ("xgboost", {"booster": "dart"}, "rewrites earlier trees"),
         ("xgboost", {"booster": "gblinear"}, "gblinear"),
-        ("xgboost", {"tree_method": "exact"}, "hist"),
         ("xgboost", {"multi_strategy": "multi_output_tree"}, "its own booster"),
-        ("xgboost", {"scale_pos_weight": 3}, "sample_weight"),
-        ("xgboost", {"objective": "count:poisson"}, 'distribution="poisson"'),
-        ("xgboost", {"objective": "reg:quantileerror", "quantile_alpha": 0.9}, "every quantile"),
-        ("xgboost", {"objective": "reg:tweedie", "tweedie_variance_power": 1.2}, "zero_inflated"),
-        ("xgboost", {"objective": lambda y, p: (p - y, y * 0 + 1)}, "supplies the loss"),
+        ("xgboost", {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, "no single"),
+        ("xgboost", {"objective": "survival:cox"}, "no single forecast"),
         ("xgboost", {"eval_metric": "auc"}, "'auc' is not supported"),
         ("xgboost", {"eta": 0.01}, "set twice"),
         ("xgboost", {"early_stopping_rounds": 5}, "needs an eval_set"),
         ("xgboost", {"n_estimators": 0}, "at least 1 round"),
         ("lightgbm", {"num_leafs": 3}, "'num_leafs' is not a parameter.*'num_leaves'"),
-        ("lightgbm", {"boosting_type": "dart"}, "rewrites earlier trees"),
-        ("lightgbm", {"boosting": "rf"}, "averages"),
-        ("lightgbm", {"linear_trees": True}, "cannot be rescaled"),
-        ("lightgbm", {"class_weight": "balanced"}, "sample_weight"),
-        ("lightgbm", {"loss": "l1"}, 'distribution="laplace"'),
+        ("lightgbm", {"loss": "lambdarank"}, "no single forecast"),
     ],
 )
 def test_refusals(backend, params, message):
@@ -189,7 +180,7 @@ def test_unusual_boosting(config):
 
 def test_base_score_is_mus_start():
     config = estimator("xgboost", base_score=100, n_estimators=1, learning_rate=0.01)
-    assert fit(config).predict(TEST.X).mean() == pytest.approx(99, abs=0.1)
+    assert fit(config, calibration=None).predict(TEST.X).mean() == pytest.approx(99, abs=0.1)
 
 
 def test_offsets(backend):

@@ -1,5 +1,6 @@
 """A real Dask cluster on loopback, with two worker processes."""
 
+import os
 import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from cluster_support import (
     CONFIG,
@@ -20,9 +22,12 @@ from cluster_support import (
 )
 from distributed import Client, LocalCluster
 from sklearn.base import clone
+from sklearn.metrics import median_absolute_error
 from support import ROOT, covered, estimator, run_page
 
 from sngbm_plugins.dask import DaskSNGBMRegressor
+
+BOTH = ["xgboost", "lightgbm"]
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +75,59 @@ def test_arrays_with_groups_offsets_and_a_large_holdout(client):
 def test_the_docs(client):
     model = run_page(ROOT / "docs" / "cluster.md", "<!-- dask -->", client=client)["model"]
     assert len(model.categories_["sector"]) == 4
+
+
+def test_two_fits_at_once_both_finish(client):
+    def fit(backend):
+        return DaskSNGBMRegressor(estimator(backend, **CONFIG), client=client).fit(*frames(TRAIN))
+
+    with ThreadPoolExecutor(2) as pool:
+        for backend, model in zip(BOTH, pool.map(fit, BOTH, timeout=120), strict=True):
+            assert_as_good_as_one_machine(model, backend)
+
+
+def test_a_callable_metric_sees_all_workers_rows(client):
+    config = estimator(
+        "xgboost", eval_metric=median_absolute_error, early_stopping_rounds=2, n_estimators=200
+    )
+    model = DaskSNGBMRegressor(config, calibration=None).fit(
+        *frames(TRAIN), eval_set=[frames(TEST.sort_values("c"))]
+    )
+    assert model.best_score == pytest.approx(
+        median_absolute_error(TEST.label, model.predict(TEST)), rel=1e-4
+    )
+
+
+def test_copies_on_other_workers_stay_together_and_zeros_get_their_chance(client):
+    rows, test = (t.assign(label=t.label.clip(lower=0)) for t in (TRAIN[:2_000], TEST))
+    model = DaskSNGBMRegressor(estimator("xgboost", max_depth=8, n_estimators=60))
+    dist = model.fit(*frames(pd.concat([rows, rows]))).predict_dist(test)
+    assert np.mean(np.abs(dist.pit(test.label) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.03)
+    assert dist.mass(0).mean() == pytest.approx(np.mean(test.label == 0), abs=0.02)
+    with pytest.raises(ValueError, match="trained on about"):
+        model.calibrate(rows[FEATURES], rows.label)
+
+
+@pytest.mark.parametrize("n_jobs", [None, -1])
+def test_a_worker_trains_on_as_many_threads_as_it_has(n_jobs):
+    def threads(y, mean):
+        return float(os.environ["OMP_NUM_THREADS"])
+
+    options = {"n_workers": 1, "threads_per_worker": 3, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(host="127.0.0.1", **options) as cluster,
+        Client(cluster, set_as_default=False) as own,
+    ):
+        model = DaskSNGBMRegressor(
+            estimator("xgboost", n_estimators=1, n_jobs=n_jobs, eval_metric=threads), client=own
+        )
+        model.fit(*frames(TRAIN[:200]), eval_set=[frames(TEST[:50])])
+    assert model.evals_result_["validation_0"]["threads"] == [3]
+
+
+def test_a_given_mean_is_refused_by_name(client):
+    with pytest.raises(ValueError, match="objective='reg:tweedie' rules out"):
+        DaskSNGBMRegressor(estimator("xgboost", objective="reg:tweedie")).fit(*frames(TRAIN))
 
 
 def test_a_bad_label_is_named(client):

@@ -1,53 +1,94 @@
 """The examples run, and give what they promise. The Spark one is in test_spark.py."""
 
-import subprocess
-import sys
-from pathlib import Path
+import re
 
 import credit_limits
-import export_for_serving
-import numpy as np
 import pandas as pd
+import panel_file
 import pytest
 import revenue_forecast
 import tuning
+from support import readable
 
 from sngbm_plugins.datasets import make_sme_revenue
 
-EXAMPLES = Path(revenue_forecast.__file__).parent
 PANEL = make_sme_revenue(120, 28)[["entity", "date", "target"]]
 
 
 def test_the_demo(tmp_path, capsys):
-    revenue_forecast.main(["--output", str(tmp_path / "out.csv")])
-    printed, forecasts = capsys.readouterr().out, pd.read_csv(tmp_path / "out.csv")
-    assert "generated" in printed
-    assert float(printed.split("90% interval covers")[1].split()[0]) == pytest.approx(0.9, abs=0.03)
-    assert len(forecasts) == 2_000
-    assert (forecasts.q05 < forecasts["median"]).all() and (forecasts["mean"] < forecasts.q95).all()
-
-
-def test_closures_can_be_kept(tmp_path, capsys):
-    make_sme_revenue(200, 28, closure_rate=0.02).to_parquet(tmp_path / "panel.parquet")
-    revenue_forecast.main([str(tmp_path / "panel.parquet"), "--keep-zeros"])
-    assert "chance_of_zero" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("separator", [",", ";", "\t"])
-def test_a_spreadsheets_csv_reads_like_parquet(tmp_path, separator):
-    panel = PANEL.assign(entity=PANEL.entity.map("{:03}".format).replace("001", "NA"))
-    panel.rename(columns=str.title).to_csv(
-        tmp_path / "p.csv", sep=separator, index=False, encoding="utf-8-sig"
+    revenue_forecast.main(
+        [
+            "--keep-zeros",
+            "--output",
+            str(tmp_path / "out.csv"),
+            "--pictures",
+            str(tmp_path / "page.png"),
+        ]
     )
-    read = revenue_forecast.read_panel(tmp_path / "p.csv", "ISO8601")
-    pd.testing.assert_frame_equal(read, panel, check_dtype=False)
+    printed, forecasts = capsys.readouterr().out, pd.read_csv(tmp_path / "out.csv")
+    assert "generated" in printed and "By origin" in printed
+    assert float(printed.split("90% interval covers")[1].split()[0]) == pytest.approx(0.9, abs=0.03)
+    panel = make_sme_revenue(closure_rate=0.01)
+    assert set(forecasts.entity) == set(panel.entity[panel.date == panel.date.max()])
+    assert (forecasts.q05 < forecasts["median"]).all() and (forecasts["mean"] < forecasts.q95).all()
+    mean, _, low, high = (
+        float(n.replace(",", ""))
+        for n in re.findall(r"\d[\d,]*", printed.split("Their total:")[1])[:4]
+    )
+    assert low < mean == pytest.approx(forecasts["mean"].sum(), abs=1) and mean < high
+    assert (tmp_path / "page.png").stat().st_size > 20_000
+
+
+def test_a_weekly_table_with_its_own_names_and_horizon(tmp_path, capsys):
+    week = pd.Timestamp("2024-01-01") + pd.to_timedelta(7 * pd.factorize(PANEL.date)[0], "D")
+    PANEL.assign(date=week).set_axis(["Shop", "Week", "Sales"], axis=1).to_parquet(
+        tmp_path / "p.parquet"
+    )
+    names = ["--entity", "shop", "--date", "Week", "--target", "Sales"]
+    revenue_forecast.main([str(tmp_path / "p.parquet"), *names, "--horizon", "2", "--paper"])
+    printed = capsys.readouterr().out
+    assert "The next 2 period(s), for 120 entities" in printed and "chance_of_zero" not in printed
+
+
+def comma(value):
+    return f"{value:,.2f}"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"encoding": "utf-8-sig"},
+        {"sep": "\t", "encoding": "utf-16"},
+        {"date_format": "%d/%m/%Y"},
+        {"date_format": "%m/%d/%Y", "float_format": comma},
+        {"date_format": "%d %b %Y", "title": "Revenue by shop\n\n"},
+        {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y", "lineterminator": "\r\n"},
+    ],
+    ids=readable,
+)
+def test_a_spreadsheets_csv_reads_like_the_clean_table(tmp_path, form):
+    panel = PANEL[:400].round({"target": 2})
+    panel = panel.assign(
+        entity=panel.entity.map("{:03}".format).replace({"001": "NA", "002": "Café"})
+    )
+    title, encoding = form.pop("title", ""), form.pop("encoding", "utf-8")
+    (tmp_path / "p.csv").write_bytes(
+        (title + panel.rename(columns=str.title).to_csv(index=False, **form)).encode(encoding)
+    )
+    pd.testing.assert_frame_equal(
+        panel_file.read_panel(tmp_path / "p.csv"), panel, check_dtype=False
+    )
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("entity,date,target\na,01/02/2024,5\n", "'01/02/2024' in data row 1.*--date-format"),
-        ('entity,date,target\na,2024-01-01,"1,234"\n', "'1,234' in data row 1"),
+        (
+            "entity,date,target\na,01/02/2024,5\n",
+            "'01/02/2024' in data row 1 is ambiguous.*--date-format",
+        ),
+        ('entity,date,target\na,2024-01-01,"1,234"\n', "'1,234' in data row 1 is ambiguous"),
+        ("entity,date,target\na,2024-01-01,5\nb,2024-01-01,ten\n", "'ten' in data row 2"),
         ("entity,month,target\na,2024-01-01,5\n", "needs the columns"),
         ("", "error"),
     ],
@@ -59,19 +100,11 @@ def test_an_unreadable_panel_is_explained(tmp_path, text, message):
 
 
 def test_credit_limits_keep_their_promises():
-    table = credit_limits.main([])
+    table = credit_limits.main(["--paper"])
     short = table["falls short"]
     assert short[["10% quantile", "5% quantile"]].tolist() == pytest.approx([0.1, 0.05], abs=0.02)
     assert short["trust the confident, halve the rest"] < 0.1 < short["the median for everyone"]
     assert table["lent / revenue"].iloc[-3:].is_monotonic_decreasing
-
-
-def test_serving_needs_no_sngbm_plugins(backend, tmp_path):
-    expected = export_for_serving.main([str(tmp_path), "--backend", backend])
-    blocked = "import sys; sys.modules['sngbm_plugins'] = None; import serve; serve.main()"
-    for runtime in (backend, "onnx"):
-        subprocess.run([sys.executable, "-c", blocked, tmp_path, runtime], cwd=EXAMPLES, check=True)
-        np.testing.assert_allclose(np.load(tmp_path / "quantiles.npy"), expected, rtol=2e-4)
 
 
 def test_tuning():

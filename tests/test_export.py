@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import shap
 import xgboost as xgb
-from support import TEST, TRAIN, estimator
+from support import TEST, TRAIN, estimator, native
 
 from sngbm_plugins import SNGBMRegressor, explain
 
@@ -35,10 +35,6 @@ def frame(rows):
     return X
 
 
-def native(backend, booster, X, **options):
-    return booster.predict(xgb.DMatrix(X, **options) if backend == "xgboost" else X)
-
-
 def test_boosters_serve_alone(backend, tmp_path):
     X, X_new, expected = frame(TRAIN), frame(TEST), []
     X_new.loc[::5, "b b"] = "never"
@@ -61,8 +57,37 @@ def test_boosters_read_categories_in_any_order(backend):
     X = frame(TRAIN)
     model = SNGBMRegressor(estimator(backend), cv=2).fit(X, TRAIN.y)
     X["b b"] = X["b b"].cat.set_categories(list("bckmyz"))
-    served = native(backend, model.get_booster("mu"), X, enable_categorical=True)
+    served = native(model.get_booster("mu"), X)
     np.testing.assert_allclose(served, model.predict(X), atol=1e-4)
+
+
+def test_the_first_trees_are_the_model_after_as_many_rounds(backend):
+    long, short = (
+        SNGBMRegressor(estimator(backend, n_estimators=rounds), cv="off", calibration=None).fit(
+            TRAIN.X, TRAIN.y + 100
+        )
+        for rounds in (20, 8)
+    )
+    booster, first = (
+        long.get_booster("mu"),
+        {"iteration_range": (0, 8)} if backend == "xgboost" else {"num_iteration": 8},
+    )
+    served = booster.predict(xgb.DMatrix(TEST.X) if backend == "xgboost" else TEST.X, **first)
+    np.testing.assert_allclose(served, short.predict(TEST.X), atol=1e-3)
+
+
+def test_a_boosters_codes_are_positions_in_categories(backend):
+    X = frame(TRAIN)
+    model, codes = SNGBMRegressor(estimator(backend)).fit(X, TRAIN.y), X.copy()
+    for name, listed in model.categories_.items():
+        codes[name] = X[name].cat.set_categories(listed).cat.codes.where(X[name].notna())
+    booster = model.get_booster("mu")
+    served = (
+        booster.inplace_predict(codes.to_numpy(), validate_features=False)
+        if backend == "xgboost"
+        else booster.predict(codes.to_numpy())
+    )
+    np.testing.assert_allclose(served, model.predict_dist(X).params["mu"], atol=1e-4)
 
 
 def test_an_offset_adds_to_the_booster():
@@ -70,13 +95,13 @@ def test_an_offset_adds_to_the_booster():
     model = SNGBMRegressor(estimator("xgboost")).fit(
         TRAIN.X, TRAIN.y + 7 + offset, base_margin=offset
     )
-    served = native("xgboost", model.get_booster("mu"), TRAIN.X, base_margin=offset)
+    served = native(model.get_booster("mu"), TRAIN.X, base_margin=offset)
     np.testing.assert_allclose(served, model.predict(TRAIN.X, base_margin=offset), atol=1e-4)
 
 
 def test_a_booster_with_no_splits_still_serves(backend):
     model = SNGBMRegressor(estimator(backend, n_estimators=1)).fit(TRAIN.X, TRAIN.y)
-    served = native(backend, model.get_booster("psi"), TEST.X)
+    served = native(model.get_booster("psi"), TEST.X)
     np.testing.assert_allclose(served, model.predict_dist(TEST.X).params["psi"], atol=1e-6)
     assert not model.feature_importance("psi", "weight").any()
     np.testing.assert_allclose(

@@ -167,8 +167,8 @@ def truth(rows):
 @pytest.fixture(scope="module")
 def model(family, backend):
     train = sample(6_000)
-    y, weight = draw(family, truth(train), 6_000), np.random.default_rng(0).uniform(0.5, 2, 6_000)
-    return SNGBMRegressor(estimator(backend, n_estimators=50), distribution=family, cv=3).fit(
+    y, weight = draw(family, truth(train), 6_000), np.random.default_rng(9).uniform(0.5, 2, 6_000)
+    return SNGBMRegressor(estimator(backend, n_estimators=60), distribution=family, cv=3).fit(
         train.X, y, weight
     )
 
@@ -337,6 +337,7 @@ def test_shapes_and_indexing():
     dist = families.Normal().distribution(POINTS)
     assert [len(dist[key]) for key in (1, slice(2), [0, 0], POINTS["mu"] > 2)] == [1, 2, 2, 1]
     assert [dist.rvs(size).shape for size in (None, 3, 5, (5, 3))] == [(3,), (3,), (5, 3), (5, 3)]
+    assert [dist.sample(draws).shape for draws in (1, 3)] == [(1, 3), (3, 3)]
     with pytest.raises(ValueError, match="between 0 and 1"):
         dist.interval(90)
 

@@ -35,7 +35,7 @@ FORMS = {
     "objects": NULLABLE.astype(object).where(NULLABLE.notna(), None),
     "arrow dtypes": NULLABLE.convert_dtypes(dtype_backend="pyarrow"),
     "other category order": CLEAN.assign(
-        city=CLEAN.city.cat.set_categories(["東京", "unused", "Oslo", "Köln"], ordered=True)
+        city=CLEAN.city.cat.set_categories(["東京", "unused", "Oslo", "Köln"])
     ),
     "shuffled index": CLEAN.set_axis(rng.permutation(800)),
     "polars": pl.from_pandas(NULLABLE),

@@ -26,7 +26,8 @@ def test_the_scale_of_weights_reaches_mu_but_not_coverage(backend, factor):
     dist = fit(backend, weight=weight).predict_dist(TEST.X)
     plain = estimator(backend).fit(TRAIN.X, TRAIN.y, sample_weight=weight).predict(TEST.X)
     assert covered(dist, TEST.y) == pytest.approx(0.9, abs=0.025)
-    assert rmse(dist.mean(), TEST.y) == pytest.approx(rmse(plain, TEST.y), rel=0.05)
+    mean = fit(backend, weight=weight, calibration=None).predict(TEST.X)
+    assert rmse(mean, TEST.y) == pytest.approx(rmse(plain, TEST.y), rel=0.05)
 
 
 def test_weights_decide_which_rows_count(backend):

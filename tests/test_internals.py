@@ -32,6 +32,27 @@ def test_xgboost_saves_its_categories_beside_the_trees():
     assert bytes(table["enc"][1]["values"]) == b"ab"
 
 
+@pytest.mark.parametrize("dart", [{}, {"booster": "dart", "rate_drop": 0.5}])
+def test_xgboost_saves_a_weight_for_each_dart_tree(dart):
+    booster = xgb.train(dart, xgb.DMatrix(TRAIN.X, TRAIN.y), 6)
+    trees, weights = of_xgboost.trees_and_dropout_weights(json.loads(booster.save_raw("json")))
+    assert len(trees) == 6
+    assert (len(weights) == 6 and min(weights) < 1) if dart else weights is None
+
+
+@pytest.mark.parametrize(
+    ("params", "kind"),
+    [
+        ({"objective": "l1", "reg_sqrt": True}, (["regression_l1", "sqrt"], False, False)),
+        ({"boosting": "rf", "feature_fraction": 0.5}, (["regression"], True, False)),
+        ({"linear_tree": True}, (["regression"], False, True)),
+    ],
+)
+def test_lightgbms_text_model_says_what_kind_it_is(params, kind):
+    booster = lgb.train(QUIET | params, lgb.Dataset(TRAIN.X, TRAIN.y), 3)
+    assert of_lightgbm.model_kind(booster) == kind
+
+
 def test_xgboosts_scheduler_drives_the_stand_in():
     scheduler = xgb.callback.LearningRateScheduler([0.5, 0.25])
     callbacks = XGBoostCallbacks(Config("xgboost", {}, 2, 1.0, callbacks=(scheduler,)))

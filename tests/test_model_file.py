@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,14 @@ def test_a_failed_save_keeps_the_earlier_file(fitted, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         fitted.save_model(tmp_path / "model")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_a_pipe_is_written_to_and_stays_a_pipe(fitted, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as pool:
+        read = pool.submit(pipe.read_bytes)
+        fitted.save_model(pipe)
+    assert pipe.is_fifo() and from_bytes(read.result())[0].rounds == 30
 
 
 def test_a_newer_file_says_to_upgrade(backend):

@@ -16,13 +16,15 @@ EVAL_SET = [(EVAL.X, EVAL.y)]
 DEEP = {"max_depth": 6, "learning_rate": 0.3}
 
 
-def fit(backend, params=None, callbacks=None, cv=3, **fit_args):
+def fit(backend, params=None, callbacks=None, cv=3, calibration="auto", **fit_args):
     config = estimator(backend, **params or {})
     if backend == "xgboost":
         config.set_params(callbacks=callbacks)
     else:
         fit_args["callbacks"] = callbacks
-    return SNGBMRegressor(config, cv=cv).fit(TRAIN.X, TRAIN.y, **{"eval_set": EVAL_SET, **fit_args})
+    return SNGBMRegressor(config, cv=cv, calibration=calibration).fit(
+        TRAIN.X, TRAIN.y, **{"eval_set": EVAL_SET, **fit_args}
+    )
 
 
 def history(model):
@@ -72,10 +74,14 @@ def test_recorded_scores_are_the_models(backend):
 
 def test_a_metric_of_the_users_own(backend):
     if backend == "xgboost":
-        model = fit(backend, {"eval_metric": median_absolute_error})
+        model = fit(backend, {"eval_metric": median_absolute_error}, calibration=None)
     else:
         name = "median_absolute_error"
-        model = fit(backend, eval_metric=lambda y, p: (name, median_absolute_error(y, p), False))
+        model = fit(
+            backend,
+            calibration=None,
+            eval_metric=lambda y, p: (name, median_absolute_error(y, p), False),
+        )
     expected = median_absolute_error(EVAL.y, model.predict(EVAL.X))
     assert history(model)["median_absolute_error"][-1] == pytest.approx(expected, rel=1e-4)
 
@@ -116,7 +122,7 @@ def test_a_learning_rate_schedule(backend):
     else:
         schedule = lgb.reset_parameter(learning_rate=rates)
         plain = estimator(backend).fit(TRAIN.X, TRAIN.y, callbacks=[schedule])
-    error = rmse(fit(backend, callbacks=[schedule]).predict(TEST.X), TEST.mu)
+    error = rmse(fit(backend, callbacks=[schedule], calibration=None).predict(TEST.X), TEST.mu)
     assert error == pytest.approx(rmse(plain.predict(TEST.X), TEST.mu), rel=0.04)
     assert error > 2 * rmse(fit(backend).predict(TEST.X), TEST.mu)
 
@@ -173,21 +179,23 @@ def test_continuing_on_the_same_rows_stays_calibrated(backend, tmp_path):
     assert rmse(third.predict(TRAIN.X), TRAIN.y) < 0.8 * rmse(first.predict(TRAIN.X), TRAIN.y)
     assert covered(third.predict_dist(TEST.X), TEST.y) == pytest.approx(0.9, abs=0.03)
     point = history(third)["rmse"][-1] if backend == "xgboost" else history(third)["l2"][-1] ** 0.5
-    assert point == pytest.approx(rmse(third.predict(EVAL.X), EVAL.y), rel=1e-4)
+    assert point == pytest.approx(rmse(third.model_.outputs(EVAL.X, {})[0]["mu"], EVAL.y), rel=1e-4)
 
 
 def test_continuing_on_new_rows(backend):
     first, new = fit(backend, {"n_estimators": 5}), sample(2_000, seed=3)
     second = SNGBMRegressor(estimator(backend, n_estimators=5)).fit(new.X, new.y, xgb_model=first)
-    assert rmse(second.predict(TEST.X), TEST.mu) < 0.7 * rmse(first.predict(TEST.X), TEST.mu)
+    # Before calibration, which stretches a mean that is far from done.
+    before, after = (m.model_.outputs(TEST.X, {})[0]["mu"] for m in (first, second))
+    assert rmse(after, TEST.mu) < 0.7 * rmse(before, TEST.mu)
     assert covered(second.predict_dist(TEST.X), TEST.y) == pytest.approx(0.9, abs=0.03)
-    with pytest.raises(ValueError, match="has seen about 100%"):
+    with pytest.raises(ValueError, match=r"has seen about 2[45]\d\d of these 2500"):
         fit(backend, xgb_model=second)
 
 
 def test_continuing_is_refused_where_it_would_leak(backend):
     X, y = np.r_[TRAIN.X, EVAL.X], np.r_[TRAIN.y, EVAL.y]
-    with pytest.raises(ValueError, match="has seen about 71%"):
+    with pytest.raises(ValueError, match=r"has seen about 2[45]\d\d of these 3500"):
         SNGBMRegressor(estimator(backend)).fit(X, y, xgb_model=fit(backend))
     with pytest.raises(TypeError, match="base_margin"):
         fit(backend, xgb_model=estimator(backend).fit(X, y))

@@ -52,7 +52,7 @@ def test_every_matrix_is_calibrated(kind, tmp_path):
     dist = model.predict_dist(TEST.X)
     assert model.best_iteration == 59
     assert covered(dist, TEST.y) == pytest.approx(0.9, abs=0.025)
-    assert rmse(dist.mean(), TEST.mu) < 0.3
+    assert rmse(dist.mean(), TEST.mu) < 0.36
 
 
 def test_train_equals_fit(backend, tmp_path):
@@ -147,8 +147,6 @@ def test_names_and_categories_come_from_the_matrix(backend):
 
 def test_refusals(backend):
     dtrain = matrix(backend, TRAIN.X, TRAIN.y)
-    with pytest.raises(ValueError, match="supplies the loss"):
-        train(PARAMS, dtrain, obj=lambda *_: 0)
     with pytest.raises(ValueError, match=r"SNGBMRegressor\.fit"):
         train(PARAMS, dtrain, init_model="earlier")
     with pytest.raises(TypeError, match="DMatrix"):

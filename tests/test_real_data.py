@@ -6,9 +6,9 @@ import likelihoods
 import numpy as np
 import pytest
 import revenue_forecast
-from support import needs_data
+from support import default_config, needs_data
 
-from sngbm_plugins import SNGBMRegressor, metrics
+from sngbm_plugins import SNGBMRegressor
 
 pytestmark = needs_data
 
@@ -21,19 +21,25 @@ def test_the_papers_config_is_a_drop_in(backend, name, splits, slack):
     assert result["RMSE / plain"] <= 1.02
 
 
-def test_the_texas_task():
-    train, test = data.texas()
-    assert (len(train), len(test)) == (121_928, 60_685)
-    model = SNGBMRegressor(distribution="lognormal").fit(train.X, train.y, groups=train.entity)
-    dist = model.predict_dist(test.X)
-    scores = revenue_forecast.scores(test.y, dist)
-    assert scores["NLL of ln y"] <= -0.28
-    assert scores["50% interval covers"] == pytest.approx(0.5, abs=0.03)
-    assert scores["90% interval covers"] == pytest.approx(0.9, abs=0.03)
-    assert 0.005 <= scores["below the 1% quantile"] <= 0.015
-    assert scores["predicted / actual revenue"] == pytest.approx(1, abs=0.05)
-    assert dist.rvs(50, random_state=0).mean() == pytest.approx(dist.mean().mean(), rel=0.01)
-    assert metrics.accuracy_by_uncertainty(test.y, dist).accuracy.is_monotonic_decreasing
+def test_the_texas_task(capsys):
+    revenue_forecast.main([str(data.FOLDER / "texas_venues_monthly.parquet"), "--paper"])
+    printed = capsys.readouterr().out
+
+    def score(name):
+        return float(printed.split(name)[1].split()[0])
+
+    assert "60,685 rows" in printed and score("NLL of ln y") <= -0.345
+    assert score("50% interval covers") == pytest.approx(0.5, abs=0.03)
+    assert score("90% interval covers") == pytest.approx(0.9, abs=0.03)
+    assert 0.005 <= score("below the 1% quantile") <= 0.015
+    assert score("predicted / actual revenue") == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("family", ["lognormal", "zero_inflated_lognormal"])
+def test_next_months_texas_total(backend, family):
+    X, y, X_test, y_test = data.texas_lags(8_000, keep_zeros=family != "lognormal")
+    model = SNGBMRegressor(default_config(backend), distribution=family).fit(X, y)
+    assert model.predict(X_test).sum() == pytest.approx(y_test.sum(), rel=0.05)
 
 
 def test_the_chance_of_no_claim():

@@ -9,7 +9,11 @@ import sklearn
 import xgboost as xgb
 from mapie.regression import SplitConformalRegressor
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE
+from sklearn.frozen import FrozenEstimator
+from sklearn.inspection import permutation_importance
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -26,12 +30,8 @@ QUICK = {"n_estimators": 10, "learning_rate": 0.4, "n_jobs": 1}
 
 
 def expected_failures(model):
-    """These two estimators' `transform` and `predict` do not depend on the folds."""
-    kinds = (
-        ()
-        if isinstance(model, UncertaintySelector | DistributionEstimator)
-        else ("dense", "sparse")
-    )
+    """The selector's output does not depend on the folds."""
+    kinds = () if isinstance(model, UncertaintySelector) else ("dense", "sparse")
     return {f"check_sample_weight_equivalence_on_{kind}_data": REPEATED_ROWS for kind in kinds}
 
 
@@ -76,6 +76,74 @@ def test_routing_carries_groups_and_weights(backend):
     model.fit(TRAIN.X[a], TRAIN.y[a], weight[a], groups=groups[a])
     expected = metrics.nll(TRAIN.y[b], model.predict_dist(TRAIN.X[b]), weight[b])
     assert results["test_score"][0] == pytest.approx(-expected)
+
+
+def test_several_scorers_take_weights_and_permutation_importance_sees_the_spread(fitted):
+    scoring = {"nll": metrics.nll_scorer, "crps": metrics.crps_scorer}
+    search = GridSearchCV(clone(fitted), {"cv": [2]}, scoring=scoring, refit="nll", cv=2)
+    search.fit(TRAIN.X, TRAIN.y, sample_weight=TRAIN.sigma)
+    model = clone(search.best_estimator_).fit(TRAIN.X[1_250:], TRAIN.y[1_250:], TRAIN.sigma[1_250:])
+    expected = metrics.crps_scorer(model, TRAIN.X[:1_250], TRAIN.y[:1_250], TRAIN.sigma[:1_250])
+    assert search.cv_results_["split0_test_crps"][0] == pytest.approx(expected)
+    found = permutation_importance(
+        fitted, TEST.X, TEST.y, scoring=scoring, n_repeats=1, sample_weight=TEST.sigma
+    )
+    assert found["nll"].importances_mean[2] > 10 * found["nll"].importances_mean[3:].max()
+
+
+def test_censoring_is_scored_as_such_or_refused():
+    y, side, model = np.minimum(TRAIN.y, 1), TRAIN.y > 1, SNGBMRegressor(estimator("lightgbm"))
+    options = {
+        "scoring": metrics.nll_scorer,
+        "params": {"censoring": side},
+        "cv": 2,
+        "error_score": "raise",
+    }
+    with pytest.raises(ValueError, match="fitted with censoring"):
+        cross_validate(model, TRAIN.X, y, **options)
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(model.set_fit_request(censoring=True), TRAIN.X, y, **options)
+    dist = model.fit(TRAIN.X[1_250:], y[1_250:], censoring=side[1_250:]).predict_dist(
+        TRAIN.X[:1_250]
+    )
+    assert -found["test_score"][0] == pytest.approx(
+        metrics.nll(y[:1_250], dist, censoring=side[:1_250])
+    )
+    with pytest.raises(ValueError, match="Use nll_scorer"):
+        metrics.crps_scorer(model, TRAIN.X, y, censoring=side)
+
+
+def test_a_distribution_comes_through_wrappers_or_is_refused_by_name():
+    model = SNGBMRegressor(estimator("lightgbm", n_estimators=5))
+    selected = RFE(model, n_features_to_select=3, step=2).fit(TRAIN.X, TRAIN.y)
+    np.testing.assert_array_equal(
+        metrics.predict_dist(FrozenEstimator(selected), TEST.X).mean(), selected.predict(TEST.X)
+    )
+    with pytest.raises(TypeError, match="TransformedTargetRegressor gives no distribution"):
+        metrics.predict_dist(TransformedTargetRegressor(model).fit(TRAIN.X, TRAIN.y), TEST.X)
+    with pytest.raises(ValueError, match="needs an estimator to set it on"):
+        GridSearchCV(SNGBMRegressor(), {"estimator__max_depth": [2]}).fit(TRAIN.X, TRAIN.y)
+
+
+def test_a_pipeline_transforms_a_routed_eval_set(backend):
+    model = SNGBMRegressor(estimator(backend), calibration=None)
+    with sklearn.config_context(enable_metadata_routing=True):
+        steps = make_pipeline(
+            StandardScaler(),
+            model.set_fit_request(eval_X=True, eval_y=True),
+            transform_input=["eval_X"],
+        )
+        steps.fit(9 * TRAIN.X, TRAIN.y, eval_X=9 * TEST.X, eval_y=TEST.y)
+        dist = metrics.predict_dist(steps, 9 * TEST.X)
+    assert next(iter(model.evals_result_.values()))["nll"][-1] == pytest.approx(
+        metrics.nll(TEST.y, dist), rel=1e-4
+    )
+
+
+def test_a_clone_of_the_dask_estimator_keeps_its_requests():
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = clone(DaskSNGBMRegressor().set_fit_request(groups=True))
+        assert model.get_metadata_routing().fit.requests["groups"] is True
 
 
 def test_mapie(fitted):

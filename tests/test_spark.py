@@ -33,6 +33,7 @@ from sngbm_plugins import SNGBMRegressor, explain, metrics
 from sngbm_plugins.datasets import make_forecast_task, make_sme_revenue
 from sngbm_plugins.families import as_family
 from sngbm_plugins.spark import NLLEvaluator, SparkSNGBMRegressor, SparkSNGBMRegressorModel
+from sngbm_plugins.spark.resources import on_gpu
 
 
 @pytest.fixture(scope="module")
@@ -170,6 +171,53 @@ def test_censoring(spark):
     assert dist.mean().max() > 3.5
     expected = metrics.nll(capped.label, dist, censoring=capped.side)
     assert NLLEvaluator().evaluate(model.transform(frame)) == pytest.approx(expected)
+
+
+def test_bounds_and_point_masses(spark):
+    rows, test = (t.assign(label=t.label.clip(0, 4)) for t in (TRAIN, TEST))
+    model = regressor("lightgbm", bounds=(0, 4), quantiles=[0.01, 0.99]).fit(
+        spark.createDataFrame(rows)
+    )
+    quantiles = np.stack(
+        model.transform(spark.createDataFrame(test)).toPandas().prediction_quantiles
+    )
+    assert (quantiles.min(), quantiles.max()) == (0, 4)
+    local = SNGBMRegressor(estimator("lightgbm", **CONFIG), bounds=(0, 4)).fit(
+        rows[FEATURES], rows.label
+    )
+    ours, theirs = (
+        metrics.nll(test.label, m.predict_dist(test)) for m in (model.to_local(), local)
+    )
+    assert ours == pytest.approx(theirs, abs=0.02)
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="PySpark 3.5 has no collations")
+def test_collated_text_loses_no_category(spark):
+    frame = spark.createDataFrame(TRAIN[:400].replace({"kind": {"q": "W"}}))
+    model = regressor(num_workers=1, n_estimators=1).fit(
+        frame.withColumn("kind", F.collate("kind", "UTF8_LCASE"))
+    )
+    assert {"w", "W"} <= set(model.to_local().categories_["kind"])
+
+
+def test_each_worker_gets_a_gpu_of_its_own(spark):
+    for backend, expected in (
+        ("xgboost", {"device": "cuda:3"}),
+        ("lightgbm", {"gpu_device_id": 3}),
+    ):
+        settings = regressor(backend, device="cuda")._settings()[0]
+        assert on_gpu(settings, "3").config.params.items() >= expected.items()
+    with pytest.raises(ValueError, match="must not share a GPU"):
+        regressor(device="cuda").fit(spark.createDataFrame(TRAIN[:50]))
+    with pytest.raises(ValueError, match="'dart' rules out"):
+        regressor(booster="dart")
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4.3", reason="earlier versions take whole cores only")
+def test_a_fraction_of_a_core_for_each_task(tmp_path):
+    script = Path(__file__).with_name("spark_fraction_job.py")
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, script], check=True, env=environment, cwd=tmp_path)
 
 
 def test_a_bad_label_is_named(spark):

@@ -59,11 +59,25 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
     Parameters
     ----------
     estimator : regressor
-        Gives mu. Copies are fitted to get unseen errors, then one on all rows: `estimator_`.
-    error_estimator : regressor or None
-        Learns the squared unseen errors, to give each row its own sigma. None gives one sigma.
-    distribution, cv, calibration, random_state
-        As for SNGBMRegressor. The family is "normal", "lognormal", "student_t" or "laplace".
+        Gives mu. Copies are fitted to get unseen errors, then one on all rows. A
+        `FrozenEstimator` is used as it is; it must forecast y itself, and `fit` then
+        takes rows that it has not seen.
+    error_estimator : regressor, optional
+        Learns the squared unseen errors, to give each row its own sigma. None gives one
+        sigma.
+    distribution : str or Family, default "normal"
+        "normal", "lognormal", "student_t" or "laplace".
+    cv, calibration, bounds, random_state
+        As for `SNGBMRegressor`.
+
+    Attributes
+    ----------
+    estimator_ : regressor
+        The mean's model, fitted on all rows.
+    error_estimator_ : regressor or None
+        The fitted error model.
+    error_shape_ : distribution
+        The distribution of (y - mu) / sigma, where one describes the whole model.
     """
 
     def __init__(
@@ -86,6 +100,25 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the mean, learn the spread from its unseen errors, and calibrate.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        y : array-like of shape (n,)
+            The outcomes.
+        sample_weight : array-like of shape (n,), optional
+            The rows' weights. A row of weight 0 is left out.
+        groups : array-like of shape (n,), optional
+            Each row's entity, such as its firm. Rows of one entity stay on one side of every
+            split.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         family = as_family(self.distribution)
         if not isinstance(family, LocationScale | LogNormal):
             raise ValueError(
@@ -149,7 +182,25 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         return spread, np.where(np.isnan(predicted), np.nan, level + spread.relative(predicted))
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Refit the calibration on newer rows, which the model must not have been trained on."""
+        """Refit the calibration on newer rows, which the model must not have been trained on.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        y : array-like of shape (n,)
+            The outcomes.
+        sample_weight : array-like of shape (n,), optional
+            The rows' weights. A row of weight 0 is left out.
+        groups : array-like of shape (n,), optional
+            Each row's entity, such as its firm. Rows of one entity stay on one side of every
+            split.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_is_fitted(self)
         family = self.calibration_.family
         targets = _read(family, X, y, sample_weight)
@@ -160,7 +211,20 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
-        """The predictive distribution of each row."""
+        """Predict each row's distribution.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        base_margin : None
+            This estimator takes no offsets.
+
+        Returns
+        -------
+        Predictive
+            One object for all rows, in the units of y.
+        """
         check_is_fitted(self)
         if base_margin is not None:
             raise ValueError("DistributionEstimator takes no base_margin.")
@@ -179,6 +243,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
 
     @property
     def error_estimator_(self) -> Any:
+        """The fitted error model, or None."""
         check_is_fitted(self)
         return self.spread_.model
 

@@ -64,10 +64,38 @@ def train(
     verbose: str | bool = "auto",
     **refused: Any,
 ) -> SNGBMRegressor:
-    """Fit on a DMatrix of any kind or a lightgbm.Dataset, with either library's keyword names.
+    """Fit on a native matrix, with the keywords of `xgboost.train` or `lightgbm.train`.
 
-    Labels, weights and offsets come from the matrix, which is left as it was. The arguments from
-    `distribution` on are SNGBMRegressor's. `keep_training_booster` has no effect.
+    Parameters
+    ----------
+    params : dict
+        The backend's parameters.
+    dtrain, train_set : xgboost.DMatrix of any kind, or lightgbm.Dataset
+        The training rows, with their labels, weights, offsets and label bounds. It is
+        left as it was.
+    num_boost_round : int, optional
+        The number of rounds, with the backend's default.
+    evals, early_stopping_rounds, evals_result, callbacks
+        As in `xgboost.train`.
+    obj, custom_metric, maximize, verbose_eval
+        As in `xgboost.train`.
+    valid_sets, valid_names, feval
+        As in `lightgbm.train`.
+    keep_training_booster : bool
+        Has no effect.
+    distribution, booster_params, cv, calibration, bounds, average, random_state, verbose
+        As for `SNGBMRegressor`.
+    groups : array-like of shape (n,), optional
+        Each row's entity, such as its firm. Rows of one entity stay on one side of every
+        split.
+    **refused
+        `xgb_model` and `init_model`, which must be None. Continue with
+        `SNGBMRegressor.fit`.
+
+    Returns
+    -------
+    SNGBMRegressor
+        The fitted model.
     """
     for name, value in refused.items():
         if name not in REFUSED:

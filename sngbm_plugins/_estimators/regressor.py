@@ -37,24 +37,72 @@ from .mixin import DistributionMixin
 class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
     """A predictive distribution from the XGBoost or LightGBM config that you already have.
 
+    One native booster learns the mean mu, and another the log of the spread, psi = log sigma, from
+    errors on rows that the mean has not seen. The same errors then calibrate the distribution.
+
     Parameters
     ----------
-    estimator : XGBRegressor, LGBMRegressor or None
-        Read as a config and never changed. It configures the booster for mu. None is an XGBoost
-        config that picks its own number of rounds.
-    distribution : str or Family
-        "normal", "lognormal" (fits ln y, answers in the units of y), or another family.
+    estimator : XGBRegressor, LGBMRegressor, FrozenEstimator or None, default None
+        The config of the booster for the mean, which is never changed. A
+        `FrozenEstimator` around a fitted model or a bare booster keeps that model as the
+        mean. None is an XGBoost config that picks its own number of rounds.
+    distribution : str or Family, default "normal"
+        "normal", "lognormal", "zero_inflated_lognormal", "student_t", "laplace", "gamma",
+        "negative_binomial", "poisson", or an instance from `families`.
     booster_params : dict, optional
         Overrides for one booster, such as ``{"psi": {"max_depth": 3}}``.
-    cv : "auto", "off", int, float, splitter or list of index pairs
-        Where unseen errors come from: folds, a share held out, or your own splits. "off" is the
-        published algorithm, which is overconfident unless an eval set calibrates it.
-    calibration : "shape", "scale" or None
-        Fit the scale and the shape of the errors, the scale alone, or neither.
+    cv : "auto", "off", int, float, splitter or list of index pairs, default "auto"
+        Where unseen errors come from: folds, a share held out, or your own splits. "off"
+        is the published algorithm, which is overconfident unless an eval set calibrates
+        it.
+    calibration : "auto", "shape", "scale" or None, default "auto"
+        What is corrected on unseen rows. "scale" corrects the level and the spread.
+        "shape" adds one error shape for all rows. "auto" adds bounds, point masses and a
+        shape that varies by row, where the data calls for them.
+    bounds : "auto", pair or None, default "auto"
+        The lowest and highest possible outcomes, with None for an open side. "auto"
+        learns them from y under ``calibration="auto"``.
+    average : "auto" or bool, default "auto"
+        Whether the folds' boosters are averaged into the mean, which is a little more
+        accurate and several times as large. "auto" averages only when `estimator` is
+        None.
     random_state : int, optional
         None takes the estimator's seed, else 0.
-    verbose : "auto" or bool
+    verbose : "auto" or bool, default "auto"
         "auto" shows a progress bar on a long fit in a terminal or notebook.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+    categories_ : dict of lists
+        Each categorical column's values, in the order of the exported boosters' codes.
+    feature_importances_ : ndarray
+        Each feature's share of mu's total gain.
+    family_ : Family
+        The fitted family.
+    error_shape_ : distribution
+        The distribution of (y - mu) / sigma, where one describes the whole model.
+    best_iteration : int
+        The last round in the model, counting from 0.
+    best_score : float or None
+        The watched score at that round, with early stopping.
+    evals_result_ : dict
+        Each round's scores, by eval set and metric.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from xgboost import XGBRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(2_000, 2))
+    >>> y = rng.normal(X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> calm, noisy = model.predict_dist([[0.5, 0.1], [0.5, 0.9]]).std()
+    >>> bool(noisy > 2 * calm)
+    True
     """
 
     model_: Model
@@ -96,11 +144,34 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         eval_y: Any = None,
         **fit_args: Any,
     ) -> Self:
-        """Fit all boosters in lockstep, then calibrate.
+        """Train the boosters, then calibrate. A fit that fails leaves an earlier model whole.
 
-        Rows that share a `groups` value stay on one side of every split. `base_margin` is mu's
-        offset, or a dict of offsets by parameter. `censoring` is -1, 0 or 1 for "at most",
-        "exactly" and "at least" y. `fit_args` are the wrapped estimator's other fit arguments.
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        y : array-like of shape (n,)
+            The outcomes.
+        sample_weight : array-like of shape (n,), optional
+            The rows' weights. A row of weight 0 is left out.
+        groups : array-like of shape (n,), optional
+            Each row's entity, such as its firm. Rows of one entity stay on one side of every
+            split.
+        eval_set : list of (X, y), optional
+            Rows that are scored each round. The last set decides early stopping.
+        base_margin : array-like of shape (n,) or dict, optional
+            The offset of mu, or offsets by parameter, on the scale of the boosters' outputs.
+        censoring : array-like of shape (n,), optional
+            -1, 0 or 1 where the true outcome is at most, exactly or at least y.
+        eval_X, eval_y : array-like, optional
+            One eval set, in the form that a `Pipeline` can route and transform.
+        **fit_args
+            The wrapped estimator's other fit arguments, such as `xgb_model` or `callbacks`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         settings = self._settings(fit_args)
         fit_args |= {
@@ -151,7 +222,34 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         base_margin: Any = None,
         censoring: Any = None,
     ) -> Self:
-        """Refit the calibration on newer rows, which the model must not have been trained on."""
+        """Correct the level, spread and shape on newer rows. The trees stay as they are.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        y : array-like of shape (n,)
+            The outcomes.
+        sample_weight : array-like of shape (n,), optional
+            The rows' weights. A row of weight 0 is left out.
+        groups : array-like of shape (n,), optional
+            Each row's entity, such as its firm. Rows of one entity stay on one side of every
+            split.
+        base_margin : array-like of shape (n,) or dict, optional
+            The offsets, which a model that was fitted with them needs. 0 means none.
+        censoring : array-like of shape (n,), optional
+            -1, 0 or 1 where the true outcome is at most, exactly or at least y.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If the mean was trained on some of these rows.
+        """
         settings = self._settings({})
         model, matrix = self._model, self._encode(X)
         targets = read_targets(
@@ -177,14 +275,38 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
-        """The predictive distribution of each row."""
+        """Predict each row's distribution.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        base_margin : array-like of shape (n,) or dict, optional
+            The offsets, which a model that was fitted with them needs. 0 means none.
+
+        Returns
+        -------
+        Predictive
+            One object for all rows, in the units of y.
+        """
         return self._model.distribution(*self._inputs(X, base_margin))
 
     def _forecast(self, X: Any, base_margin: Any) -> Array | None:
         return self._model.forecast(*self._inputs(X, base_margin)) if self._model.given else None
 
     def set_params(self, **params: Any) -> Self:
-        """Set the constructor's arguments, or the wrapped estimator's as ``estimator__name``."""
+        """Set the constructor's arguments, or the wrapped estimator's as ``estimator__name``.
+
+        Parameters
+        ----------
+        **params
+            The new values.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         nested = [name for name in params if name.startswith("estimator__")]
         if nested and params.get("estimator", self.estimator) is None:
             raise ValueError(
@@ -201,20 +323,68 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return matrix, read_offsets(base_margin, self._model.family, matrix.shape[0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None) -> float:
-        """R^2 of the mean. `metrics.nll_scorer` judges the whole distribution."""
+        """Score `predict`. To judge the whole distribution, use `metrics.nll_scorer`.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+        y : array-like of shape (n,)
+            The outcomes.
+        sample_weight : array-like of shape (n,), optional
+            The rows' weights. A row of weight 0 is left out.
+        base_margin : array-like of shape (n,) or dict, optional
+            The offsets, which a model that was fitted with them needs. 0 means none.
+
+        Returns
+        -------
+        float
+            R^2, as in scikit-learn.
+        """
         mean = self.predict(X, base_margin=base_margin)
         return float(r2_score(y, mean, sample_weight=sample_weight))
 
     def get_booster(self, name: str = "mu") -> Any:
-        """A new native booster whose ordinary `predict` gives this parameter."""
+        """Export a native booster whose ordinary `predict` gives one parameter.
+
+        Parameters
+        ----------
+        name : str, default "mu"
+            One of the family's parameters, or "rank" where calibration added that booster.
+
+        Returns
+        -------
+        xgboost.Booster or lightgbm.Booster
+            A new booster, with the steps, the start value and the calibration of its
+            parameter inside.
+        """
         return self._model.export(name)
 
     def feature_importance(self, parameter: str = "mu", kind: str = "gain") -> Array:
-        """By feature: its splits' average "gain", their number ("weight") or "total_gain"."""
+        """Measure how much one booster uses each feature.
+
+        Parameters
+        ----------
+        parameter : str, default "mu"
+            The booster. "psi" shows what drives the spread.
+        kind : "gain", "weight" or "total_gain", default "gain"
+            A split's average gain, the number of splits, or their product.
+
+        Returns
+        -------
+        ndarray of shape (features,)
+            In the order of the training columns.
+        """
         return self._model.importance(parameter, kind)
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, atomically, that `load_model` reads."""
+        """Write one file that `load_model` reads, in this and every later release.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file. An earlier one is replaced only by a whole new one.
+        """
         write_model(path, self._model, {"estimator": self.estimator, **self._arguments()})
 
     @property
@@ -227,10 +397,12 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features."""
         return len(self._model.schema.columns)
 
     @property
     def feature_names_in_(self) -> Array:
+        """The features' names, if X had any."""
         if not self._model.schema.named:
             raise AttributeError("The model was fitted on columns without names.")
         return np.array(self._model.schema.names, dtype=object)
@@ -319,5 +491,21 @@ def from_model(model: Model, arguments: Mapping[str, Any]) -> SNGBMRegressor:
 
 
 def load_model(path: str | os.PathLike[str]) -> SNGBMRegressor:
-    """Open a file that `save_model` wrote. It holds no pickle, and nothing in it is run."""
+    """Open a file that `save_model` wrote. It holds no pickle, and nothing in it is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+
+    Returns
+    -------
+    SNGBMRegressor
+        The fitted model.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, foreign, or from a newer release.
+    """
     return from_model(*read_model(path))

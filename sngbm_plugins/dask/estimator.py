@@ -24,9 +24,17 @@ from .parts import blocks, read_schema, to_parts
 
 
 class DaskSNGBMRegressor(SNGBMRegressor):
-    """SNGBMRegressor's arguments, and `client`. It trains on every worker that gets a partition.
+    """`SNGBMRegressor` for Dask collections. It trains on every worker that gets a partition.
 
-    `predict`, `predict_interval` and `predict_quantiles` give lazy Dask arrays for Dask input.
+    Parameters
+    ----------
+    estimator, distribution, booster_params, calibration, bounds, average, random_state, verbose
+        As for `SNGBMRegressor`. A frozen model, or one with its own objective, is
+        refused.
+    cv : "auto", "off", int or float, default "auto"
+        Folds or a share, as for `SNGBMRegressor`.
+    client : distributed.Client, optional
+        By default, the current one.
     """
 
     def __init__(
@@ -56,11 +64,38 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         )
         self.client = client
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_args: Any) -> Self:
-        """As SNGBMRegressor.fit, with every per-row argument partitioned like X.
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        eval_set: Any = None,
+        base_margin: Any = None,
+        censoring: Any = None,
+        eval_X: Any = None,
+        eval_y: Any = None,
+        **fit_args: Any,
+    ) -> Self:
+        """Train across the workers.
 
-        Data that is no Dask collection is fitted in this process.
+        Parameters
+        ----------
+        X, y : Dask array, frame or series
+            The features and outcomes. Other data is fitted in this process.
+        sample_weight, groups, eval_set, base_margin, censoring, eval_X, eval_y
+            As for `SNGBMRegressor.fit`, and partitioned like their features.
+        **fit_args
+            The wrapped estimator's other fit arguments.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
+        fit_args |= {"groups": groups, "eval_set": eval_set, "base_margin": base_margin}
+        fit_args |= {"censoring": censoring, "eval_X": eval_X, "eval_y": eval_y}
         if not dask.is_dask_collection(X):
             return super().fit(X, y, sample_weight, **fit_args)
         settings = self._settings(fit_args)
@@ -84,19 +119,61 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         return self
 
     def to_local(self) -> SNGBMRegressor:
-        """The same model as a fitted SNGBMRegressor, which needs no Dask."""
+        """The same model as a fitted SNGBMRegressor, which needs no Dask.
+
+        Returns
+        -------
+        SNGBMRegressor
+            The fitted model.
+        """
         return from_model(self._model, {"estimator": self.estimator, **self._arguments()})
 
     def predict(self, X: Any, return_std: bool = False, *, base_margin: Any = None) -> Any:
+        """Predict the mean, partition by partition.
+
+        Parameters
+        ----------
+        X, return_std, base_margin
+            As for `SNGBMRegressor.predict`.
+
+        Returns
+        -------
+        array of shape (n,), or a pair of them
+            A lazy Dask array for Dask input.
+        """
         if not return_std:
             return self._by_block(SNGBMRegressor.predict, X, base_margin, ())
         return tuple(self._by_block(_mean_and_std, X, base_margin, (2,)).T[i] for i in (0, 1))
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Any:
+        """Predict a central interval, partition by partition.
+
+        Parameters
+        ----------
+        X, coverage, base_margin
+            As for `SNGBMRegressor.predict_interval`.
+
+        Returns
+        -------
+        array of shape (n, 2)
+            A lazy Dask array for Dask input.
+        """
         method = partial(SNGBMRegressor.predict_interval, coverage=coverage)
         return self._by_block(method, X, base_margin, (2,))
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike, *, base_margin: Any = None) -> Any:
+        """Predict quantiles, partition by partition.
+
+        Parameters
+        ----------
+        X, quantiles, base_margin
+            As for `SNGBMRegressor.predict_quantiles`.
+
+        Returns
+        -------
+        array of shape (n, k)
+            A lazy Dask array for Dask input.
+        """
         method = partial(SNGBMRegressor.predict_quantiles, quantiles=quantiles)
         return self._by_block(method, X, base_margin, as_levels(quantiles).shape)
 

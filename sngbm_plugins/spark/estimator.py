@@ -25,10 +25,26 @@ from .task import RESULT_SCHEMA, Task
 
 
 class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Persistent):
-    """SN-GBM across Spark workers. It takes SparkXGBRegressor's keyword arguments.
+    """SN-GBM across Spark workers. Its `fit` returns a `SparkSNGBMRegressorModel`.
 
-    Its own are `backend`, `distribution`, `booster_params`, `cv`, `calibration`, `group_col`,
-    `censoring_col`, `quantiles` and `nll_col`. `explainParams()` describes each.
+    Parameters
+    ----------
+    **arguments
+        `SparkXGBRegressor`'s keywords, such as `features_col`, `label_col`, `num_workers`
+        and the tree parameters, and those below.
+
+    Other Parameters
+    ----------------
+    backend : "xgboost" or "lightgbm", default "xgboost"
+        The library that grows the trees.
+    distribution, booster_params, cv, calibration, bounds, average
+        As for `SNGBMRegressor`, but `cv` takes no splitter.
+    group_col, censoring_col : str, optional
+        The columns of `groups` and `censoring`.
+    quantiles : list of float, optional
+        The levels in the output column ``prediction_quantiles``.
+    nll_col : str, optional
+        An output column for each labelled row's NLL, which `NLLEvaluator` reads.
     """
 
     def __init__(self, **arguments: Any) -> None:
@@ -38,7 +54,20 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
 
     @classmethod
     def from_spark_xgb(cls, estimator: Any, **arguments: Any) -> Self:
-        """A copy of a SparkXGBRegressor's settings, with `arguments` on top."""
+        """Copy the settings of a `SparkXGBRegressor`.
+
+        Parameters
+        ----------
+        estimator : xgboost.spark.SparkXGBRegressor
+            The estimator to copy.
+        **arguments
+            Settings to add or replace.
+
+        Returns
+        -------
+        SparkSNGBMRegressor
+            A new estimator.
+        """
         given = {p.name: estimator.getOrDefault(p) for p in estimator.params if estimator.isSet(p)}
         given |= given.pop("arbitrary_params_dict", {})
         # Some versions set this default themselves, and it changes nothing in the model.

@@ -11,7 +11,15 @@ from .persistence import Persistent
 
 
 class NLLEvaluator(Evaluator, HasWeightCol, Persistent):
-    """The mean negative log-likelihood, from the column that the estimator's `nll_col` adds."""
+    """The mean negative log-likelihood, from the column that the estimator's `nll_col` adds.
+
+    Parameters
+    ----------
+    nll_col : str, default "nll"
+        The column of each row's NLL.
+    weight_col : str, optional
+        The column of the rows' weights.
+    """
 
     nll_col: Param[str] = Param(Params._dummy(), "nll_col", "The column of each row's NLL.")
 
@@ -20,6 +28,13 @@ class NLLEvaluator(Evaluator, HasWeightCol, Persistent):
         self._set(nll_col=nll_col, weightCol=weight_col or "")
 
     def isLargerBetter(self) -> bool:
+        """Tell Spark's searches that a lower NLL is better.
+
+        Returns
+        -------
+        bool
+            False.
+        """
         return False
 
     def _evaluate(self, dataset: DataFrame) -> float:

@@ -23,18 +23,55 @@ RESULT_TYPE = "mean double, std double, quantiles array<double>, nll double"
 
 
 class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
-    """Adds `prediction`, `prediction_std` and, with `quantiles`, `prediction_quantiles`."""
+    """A fitted model, from `SparkSNGBMRegressor.fit` or `load`.
+
+    Its `transform` adds the columns ``prediction`` and ``prediction_std``, and with `quantiles`
+    the array column ``prediction_quantiles``.
+    """
 
     def to_local(self) -> SNGBMRegressor:
-        """The same model as a fitted SNGBMRegressor, which needs no Spark."""
+        """The same model as a fitted SNGBMRegressor, which needs no Spark.
+
+        Returns
+        -------
+        SNGBMRegressor
+            The fitted model.
+        """
         if self.model_bytes is None:
             raise ValueError("This model is empty. Get one from fit or load.")
         return from_model(*from_bytes(self.model_bytes, "The Spark model"))
 
     def get_booster(self, name: str = "mu") -> Any:
+        """Export a native booster whose ordinary `predict` gives one parameter.
+
+        Parameters
+        ----------
+        name : str, default "mu"
+            One of the family's parameters, or "rank" where calibration added that booster.
+
+        Returns
+        -------
+        xgboost.Booster or lightgbm.Booster
+            A new booster, with the steps, the start value and the calibration of its
+            parameter inside.
+        """
         return self.to_local().get_booster(name)
 
     def feature_importance(self, parameter: str = "mu", kind: str = "gain") -> Array:
+        """Measure how much one booster uses each feature.
+
+        Parameters
+        ----------
+        parameter : str, default "mu"
+            The booster. "psi" shows what drives the spread.
+        kind : "gain", "weight" or "total_gain", default "gain"
+            A split's average gain, the number of splits, or their product.
+
+        Returns
+        -------
+        ndarray of shape (features,)
+            In the order of the training columns.
+        """
         return self.to_local().feature_importance(parameter, kind)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:

@@ -97,7 +97,18 @@ class SNGBMParams(
         )
 
     def setParams(self, **arguments: Any) -> Self:
-        """Set Params by the constructor's keyword names."""
+        """Set Params by the constructor's keyword names.
+
+        Parameters
+        ----------
+        **arguments
+            The new values.
+
+        Returns
+        -------
+        self
+            This object.
+        """
         for name, value in arguments.items():
             if name in REFUSED:
                 if value is not None and value not in REFUSED[name].harmless:
