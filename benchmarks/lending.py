@@ -1,5 +1,7 @@
 """What a lender does with a model: add up a book, watch for drift, and wrap an approved model."""
 
+from itertools import product
+
 import data
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ def holds(totals, actual):
     return (low <= actual) & (actual <= high), (high - low) / 2 / totals.mean()
 
 
-def generated_totals(share, seed, firms=300, past=60, future=200):
+def generated_totals(share, past, seed, firms=300, future=200):
     """How often a book's 90% interval holds, and its width over the true one's."""
     rng = np.random.default_rng(seed)
     mu, psi = rng.normal(10, 1, firms), rng.normal(-1.2, 0.3, firms)
@@ -128,11 +130,11 @@ def tweedie():
 
 
 if __name__ == "__main__":
-    for share in (0, 0.02, 0.2):
-        covered, width = np.array([generated_totals(share, seed) for seed in range(20)]).T
+    for past, share in product((200, 12), (0, 0.02, 0.2)):
+        covered, width = np.array([generated_totals(share, past, seed) for seed in range(20)]).T
         print(
-            f"A shared shock of {share:.0%}: {covered.mean():.1%} hold ({covered.min():.1%} to "
-            f"{covered.max():.1%}), {width.mean():.2f} times the true width (up to {width.max():.2f})"
+            f"Shock {share:.0%}, {past} periods: {covered.mean():.1%} hold ({covered.min():.1%} to "
+            f"{covered.max():.1%}), {width.mean():.2f} times as wide (up to {width.max():.2f})"
         )
     panel = pd.read_parquet(data.FOLDER / "texas_venues_monthly.parquet")
     monthly = make_forecast_task(panel, keep_zeros=True, horizon=1).known()

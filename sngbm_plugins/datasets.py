@@ -88,7 +88,7 @@ def make_sme_revenue(
 class ForecastTask:
     """A table to learn from, with a row for each entity and origin: the last period known then.
 
-    ``len(task)`` is the number of rows, and ``task[mask]`` some of them.
+    ``len(task)`` is the number of rows, and ``task[rows]`` some of them, by mask or position.
 
     Attributes
     ----------
@@ -112,7 +112,7 @@ class ForecastTask:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray) -> "ForecastTask":
-        X = self.X[rows].reset_index(drop=True)
+        X = self.X.iloc[np.asarray(rows)].reset_index(drop=True)
         return ForecastTask(X, self.y[rows], self.entity[rows], self.origin[rows], self.horizon)
 
     def known(self) -> "ForecastTask":

@@ -62,11 +62,13 @@ def test_a_worker_whose_partition_is_empty(client, backend):
 def test_arrays_with_groups_offsets_and_a_large_holdout(client):
     firm = np.tile(np.arange(8_000), 3)
     X, y = TRAIN[list("abc")].to_numpy()[firm], TRAIN.label.to_numpy()[firm]
-    X_dask, y_dask, groups = (da.from_array(a, (6_000, 2)[: a.ndim]) for a in (X, y + firm, firm))
+    X_dask, y_dask, groups = (
+        da.from_array(a, (6_000, 2)[: a.ndim]) for a in (X, y + firm - 100, firm)
+    )
     model = DaskSNGBMRegressor(estimator("xgboost", max_depth=8), cv=0.3)
     model.fit(X_dask, y_dask, groups=groups, base_margin=groups)
     dist = model.predict_dist(TEST[list("abc")].to_numpy(), base_margin=0)
-    assert covered(dist, TEST.label) == pytest.approx(0.9, abs=0.025)
+    assert covered(dist, TEST.label - 100) == pytest.approx(0.9, abs=0.025)
     mean, std = model.predict(X_dask, return_std=True, base_margin=groups)
     expected = model.to_local().predict(X, return_std=True, base_margin=firm)
     np.testing.assert_array_equal(da.compute(mean, std), expected)

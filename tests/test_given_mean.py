@@ -20,6 +20,7 @@ from support import (
     estimator,
     native,
     readable,
+    rmse,
     sample,
 )
 
@@ -71,7 +72,7 @@ def test_predict_is_the_plain_estimators_and_the_pit_is_uniform(backend, params,
         config.fit(LATER.X, amounts(LATER)).predict(TEST.X),
     )
     np.testing.assert_array_equal(model.predict(TEST.X), plain)
-    np.testing.assert_array_equal(native(model.get_booster("mu"), TEST.X), plain)
+    np.testing.assert_allclose(native(model.get_booster("mu"), TEST.X), plain, rtol=0, atol=1e-5)
     dist = model.predict_dist(TEST.X)
     # Both the 3,000 rows that calibrate and the 5,000 that test are samples.
     assert stats.kstest(dist.pit(amounts(TEST)), "uniform").statistic < 1.95 * np.sqrt(
@@ -161,11 +162,24 @@ def test_a_matrixs_label_bounds_are_censoring(objective):
         )
 
 
+def test_dart_adds_its_offset_once():
+    model = SNGBMRegressor(estimator("xgboost", booster="dart", rate_drop=0.1))
+    model.fit(TRAIN.X, TRAIN.y + 5, base_margin=np.full(len(TRAIN.y), 5))
+    assert rmse(model.predict(TEST.X, base_margin=7), TEST.mu + 7) < 0.5 * TEST.mu.std()
+    assert covered(model.predict_dist(TEST.X, base_margin=7), TEST.y + 7) == pytest.approx(
+        0.9, abs=0.03
+    )
+
+
 def test_fit_takes_an_aft_config_with_censoring():
-    y, model = amounts(LATER), SNGBMRegressor(estimator("xgboost", objective="survival:aft"))
+    config = estimator("xgboost", objective="survival:aft", aft_loss_distribution_scale=0.3)
+    y, model = amounts(LATER), SNGBMRegressor(config)
     dist = model.fit(LATER.X, np.minimum(y, 1.5), censoring=y > 1.5).predict_dist(TEST.X)
     assert model.family_.name == "lognormal"
-    assert covered(dist, amounts(TEST)) == pytest.approx(0.9, abs=0.04)
+    # No row says how the outcomes lie beyond the limit.
+    for level in (0.05, 0.5, 0.95):
+        limit = np.minimum(dist.ppf(level), 1.5)
+        assert np.mean(amounts(TEST) < limit) == pytest.approx(dist.cdf(limit).mean(), abs=0.025)
 
 
 @pytest.fixture(scope="module")

@@ -218,7 +218,7 @@ def test_tail_means_match_integration_of_the_tail_probability(name):
 
     def beyond(edge, side):
         """The area under sf above the edge, or under cdf below it."""
-        steps = np.arange(2_000) + 0.5 if is_count else np.r_[0, np.geomspace(1e-7, 1e6, 100_000)]
+        steps = np.arange(2_000) + 0.5 if is_count else np.geomspace(1e-14, 1e6, 100_000)
         height = (dist.sf if side > 0 else dist.cdf)(edge + side * steps[:, None])[:, 0]
         return height.sum() if is_count else integrate.trapezoid(height, steps)
 

@@ -56,7 +56,7 @@ def test_random_configs_dtypes_and_containers(seed, monkeypatch):
         else {"extra_trees": False, "data_sample_strategy": "bagging"}
     )
     if seed % 4 > 1:
-        config.set_params(objective="reg:absoluteerror" if backend == "xgboost" else "l1")
+        config.set_params(objective="reg:absoluteerror" if backend == "xgboost" else "huber")
     weight = rng.uniform(0.5, 2, len(y)) if rng.random() < 0.5 else None
     model = SNGBMRegressor(config, calibration=None, cv=2).fit(X, y, weight)
     expected = model.predict(X)
@@ -85,6 +85,12 @@ def test_random_configs_dtypes_and_containers(seed, monkeypatch):
             X[name] = pd.Categorical.from_codes(X[name].cat.codes, labels, X[name].cat.ordered)
     if backend == "xgboost":
         np.testing.assert_allclose(native(booster, X), expected, atol=1e-4)
+    if backend == "xgboost" and seed % 4 == 0:
+        # XGBoost's splits depend on the order of the codes, which lockstep takes from the values.
+        for name, column in zip(X, model.model_.schema.columns, strict=True):
+            if column.categories:
+                codes = [column.declared.index(value) for value in column.categories]
+                X[name] = X[name].cat.set_categories(X[name].cat.categories[codes])
     plain = clone(config).fit(X, y, sample_weight=weight).predict(X)
     assert rmse(expected, plain) < 1e-3 * y.std()
 

@@ -28,7 +28,7 @@ def spending(X, seed):
 def hours(X, seed):
     """0, 40, the cap of 60, or in between."""
     rng = np.random.default_rng(seed)
-    free = np.clip(rng.normal(10 + 40 * X[:, 0], 12), 0, 60)
+    free = np.clip(rng.normal(5 + 52 * X[:, 0], 12), 0, 60)
     return np.where(rng.random(len(X)) < 0.5 * X[:, 1], 40, free)
 
 
@@ -128,7 +128,7 @@ def of_hours(backend):
 
 def test_each_point_mass_has_the_right_chance_by_row(of_hours):
     dist, at_40 = of_hours.predict_dist(X_NEW), 0.5 * X_NEW[:, 1]
-    free = stats.norm(10 + 40 * X_NEW[:, 0], 12)
+    free = stats.norm(5 + 52 * X_NEW[:, 0], 12)
     for value, truth in ((0, (1 - at_40) * free.cdf(0)), (60, (1 - at_40) * free.sf(60))):
         assert np.mean(np.abs(dist.mass(value) - truth)) < 0.02
     assert dist.mass(40).mean() == pytest.approx(0.25, abs=0.02)
@@ -210,16 +210,18 @@ def test_a_shape_that_varies_beats_the_shared_one(backend):
             - 4
         )
 
-    y_new, losses = skewed(X_NEW, 1), {}
+    y_new, losses, misfits = skewed(X_NEW, 1), {}, {}
     for mode in ("shape", "auto"):
         dist = (
             SNGBMRegressor(estimator(backend), calibration=mode)
             .fit(X, skewed(X, 0))
             .predict_dist(X_NEW)
         )
-        losses[mode] = metrics.crps(y_new, dist)
+        losses[mode], pit = metrics.crps(y_new, dist), dist.pit(y_new)
+        fifths = np.array_split(pit[np.argsort(dist.mean())], 5)
+        misfits[mode] = np.mean([stats.kstest(fifth, "uniform").statistic for fifth in fifths])
     assert losses["auto"] < 0.97 * losses["shape"]
-    assert min(everyday.pit_p_values(y_new, dist)) > 1e-4
+    assert misfits["auto"] < 0.5 * misfits["shape"]
 
 
 def test_well_behaved_data_keeps_one_shape(backend, fitted):

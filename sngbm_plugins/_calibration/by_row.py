@@ -73,11 +73,14 @@ class RowFit:
         weight, size = self.unseen.targets.weight, np.minimum(np.abs(self._z), 3)
         return self.unseen.independent_rows(size) * dot(weight, weight) / weight.sum() ** 2
 
-    def _by_error(self) -> ErrorQuantiles:
+    def _by_error(self, keep_level: bool) -> ErrorQuantiles:
         assert self._base.shape is not None
         rows = self._body
         weight, params = self.unseen.targets.weight[rows], take(self._params, rows)
-        return ErrorQuantiles.fit(self._z[rows], weight, params, self._base.shape, self._worth)
+        table = ErrorQuantiles.fit(self._z[rows], weight, params, self._base.shape, self._worth)
+        # Beside point masses, mu is not the mean of the other outcomes.
+        is_whole = not len(self.support.masses)
+        return table.centred(self._base.shape) if keep_level and is_whole else table
 
     @cached_property
     def varies(self) -> bool:
@@ -147,7 +150,7 @@ class RowFit:
             limits = replace(limits, mean_range=(min(ranged), max(ranged)))
         return self._with(limits)
 
-    def varying(self, rank: Array | None) -> Calibration:
+    def varying(self, rank: Array | None, keep_level: bool) -> Calibration:
         """With a shape for each row, and the point masses. `rank` is the rank booster's output."""
         fitted, params, weight = (
             self._with(self._limits(True)),
@@ -155,7 +158,7 @@ class RowFit:
             self.unseen.targets.weight,
         )
         if len(self._body):
-            fitted = replace(fitted, by_error=self._by_error())
+            fitted = replace(fitted, by_error=self._by_error(keep_level))
         if rank is not None and len(self._body) >= RANK_ROWS:
             fitted = self._blended(fitted, {**params, "rank": rank})
         if len(values := self.support.masses):

@@ -92,7 +92,8 @@ class CalibrationFit:
         """`rank` is a booster's output for the normal score of y, on the same unseen rows."""
         fitted = self._shared
         if self._rows is not None and self._varies:
-            return self._rows.varying(None if rank is None else rank[self._informative])
+            rank = None if rank is None else rank[self._informative]
+            return self._rows.varying(rank, keep_level=self.folds_differ)
         if self._rows is not None:
             fitted = self._rows.limited(keep_mean=self._rigid, ceiling=self._automatic)
         if self.folds_differ:

@@ -55,6 +55,9 @@ class Limits:
             ceiling = np.maximum(top + offset - params["mu"], self.headroom)[:, None] / sigma
             excess = np.maximum(z - ceiling, 0)
             z = z - excess + SOFTNESS / sigma * np.log1p(excess * sigma / SOFTNESS)
+        if self.mean_range is not None:
+            wanted = (np.clip(mu, *self.mean_range) - mu) / sigma
+            z = z + wanted
         low, high = (self.low - mu) / sigma, (self.high - mu) / sigma
         rise = LEAST_SLOPE * (spread + np.abs(z[:, [MIDDLE]]) / 1e3)
         if np.isfinite(self.low):
@@ -79,7 +82,7 @@ class Limits:
         if self.mean_range is None:
             return shape
         # Scaling towards a bound moves the mean, and keeps every quantile inside.
-        mean, wanted = shape.mean()[:, None], (np.clip(mu, *self.mean_range) - mu) / sigma
+        mean = shape.mean()[:, None]
         anchor = np.where(np.isfinite(low) & ((mean > wanted) | np.isinf(high)), low, high)
         factor = np.maximum((wanted - anchor) / (mean - anchor), LEAST_FACTOR)
         return WarpedNormal(KNOTS, wanted + factor * (shape.values - mean))

@@ -5,7 +5,7 @@ that the features predict well. The second works on the ranks of y, with a small
 own. It suits skewed and noisy data, on which the mean says little about a typical outcome.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from .._arrays import Array, Raw
 from .._distributions.warped_normal import WarpedNormal
-from .quantile_table import QuantileTable, Ranking, hats, weighted_quantiles
+from .quantile_table import SCORES, QuantileTable, Ranking, hats, weighted_quantiles
 
 # In normal scores. psi's grid reaches far, as the few rows with a huge sigma are a kind apart.
 PSI_GRID, MU_GRID = np.linspace(-2.7, 2.7, 7), np.linspace(-2, 2, 5)
@@ -42,6 +42,14 @@ class ErrorQuantiles:
         return cls(
             psi, mu, QuantileTable.fit(scores, weight, coordinates, [PSI_GRID, MU_GRID], worth)
         )
+
+    def centred(self, shape: WarpedNormal) -> Self:
+        """With each cell moved, by Newton's method, so that its z has mean 0."""
+        cells, nudge = self.table.quantiles, 0.1
+        for _ in range(4):
+            mean, nudged = (WarpedNormal(SCORES, shape.warp(cells + d)).mean() for d in (0, nudge))
+            cells = cells - np.clip(nudge * mean / (nudged - mean), -1, 1)[:, None]
+        return replace(self, table=replace(self.table, quantiles=cells))
 
     def __call__(self, params: Raw, shape: WarpedNormal) -> Array:
         """Each row's quantiles of z."""
@@ -108,10 +116,10 @@ class RankQuantiles:
         values = weighted_quantiles(y, weight, ndtr(knots))[0]
         slope = np.ptp(np.interp([-1, 1], knots, values)) / 2 or np.std(y)
         # Ties would earn infinite density.
-        values = (
-            np.r_[0, np.cumsum(np.maximum(np.diff(values), LEAST_SLOPE * slope * np.diff(knots)))]
-            + values[0]
-        )
+        steps = np.maximum(np.diff(values), LEAST_SLOPE * slope * np.diff(knots))
+        risen, middle = np.r_[0, np.cumsum(steps)], len(knots) // 2
+        # From the median outwards, so that this can only widen a tail.
+        values = values[middle] + risen - risen[middle]
         beyond = 10 * slope
         knots = np.r_[knots[0] - 10, knots, knots[-1] + 10]
         return cls(

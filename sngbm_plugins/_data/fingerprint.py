@@ -17,6 +17,8 @@ SAMPLE_ROWS, KEPT_KEYS, TESTED_ROWS = 30_000, 10_000, 200_000
 CELLS_PER_ROW = 200
 # A column is cut at least this finely, through a line that joins this many of its quantiles.
 LEAST_BINS, QUANTILES = 8, 17
+# The target is cut more finely, to tell an entity's next outcome from its last one.
+LEAST_TARGET_BINS = 32
 # A share of seen rows this small cannot narrow the intervals much.
 HARMLESS_SHARE = 0.02
 # The chance of taking new rows for seen ones, even if they coincide twice as often as expected.
@@ -66,9 +68,12 @@ class Fingerprint:
         keys = single[:KEPT_KEYS].astype(np.int64)
         return cls(total, grid.columns, quantiles, bins, keys, kept * sampled, kept * pairs)
 
-    def _keys(self, X: Any, y: Array, rows: Array) -> Array:
-        keys, levels = np.zeros(len(rows), np.uint64), np.linspace(0, self.bins, QUANTILES)
+    def _keys(self, X: Any, y: Array, rows: Array, step: int = 0) -> Array:
+        """`step` moves each row's target up or down by a cell."""
+        keys = np.zeros(len(rows), np.uint64)
         for column, quantiles in zip(self.columns, self.quantiles, strict=True):
+            bins = max(self.bins, LEAST_TARGET_BINS) if column < 0 else self.bins
+            levels = np.linspace(0, bins, QUANTILES) + step * (column < 0)
             values: Any = y[rows] if column < 0 else X[:, column][rows]
             values = _as_float32(values.toarray().ravel() if sparse.issparse(values) else values)
             # A value that many rows share lies at a quantile. The shift keeps it off an edge.
@@ -79,13 +84,17 @@ class Fingerprint:
     def seen(self, X: Any, y: Array, counted: Array, workers: Collective = ALONE) -> int:
         """About how many of these rows are training rows. 0 if too few to tell, or to matter."""
         rows = workers.sample(counted, TESTED_ROWS)
-        keys = self._keys(X, y, rows).astype(np.int64)
         # A new row that is there many times is one coincidence.
-        found = np.intersect1d(keys, self.keys)
-        hits, tested = workers.sum([len(found), len(rows)])
+        found = [
+            len(np.intersect1d(self._keys(X, y, rows, step).astype(np.int64), self.keys))
+            for step in (0, -1, 1)
+        ]
+        hits, below, above, tested = workers.sum([*found, len(rows)])
         share = (hits / tested - self.chance) / (self.recall or 1)
         if (
             share <= HARMLESS_SHARE
+            # Known features with new outcomes land beside their old cells as often as in them.
+            or hits <= below + above
             or stats.poisson.sf(hits - 1, 2 * self.chance * tested) > FALSE_ALARM
         ):
             return 0

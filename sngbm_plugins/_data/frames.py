@@ -157,7 +157,8 @@ def _columns(frame: nw.DataFrame[Any], labels: Sequence[Any]) -> Iterator[_Frame
         if frame.implementation.is_pandas():
             values = series.to_native()
         elif declared and not (frame.implementation.is_polars() and series.dtype == nw.Categorical):
-            values = series.to_pandas()
+            # Not by way of NumPy, where Arrow turns a dictionary's nulls into its first value.
+            values = series.to_native().to_pandas()
         else:
             # A Polars Categorical also lists the values of other columns.
             plain = (series.cast(nw.String) if declared else series).to_numpy()

@@ -90,8 +90,10 @@ def _count_quantiles(params: Params, levels: Array) -> Value:
         log_mass = count * params["mu"] - mean
     mass = (width * (log_mass - log_gamma(count + 1)).exp()).at_least(1e-300)
     before = mass.then("CumSum") - mass
+    # The cells' masses are approximate, so each level is counted from its nearer end.
+    targets = [q if q < 0.5 else mass.total() - (1 - q) for q in levels]
     return join(
-        *(low + (width * ((q - before) / mass).clip(0, 1)).total().then("Floor") for q in levels)
+        *(low + (width * ((q - before) / mass).clip(0, 1)).total().then("Floor") for q in targets)
     )
 
 
@@ -241,6 +243,9 @@ def _limits(calibration: Calibration, params: Params, offset: Any) -> Value:
         ) / sigma
         excess = (z - ceiling).at_least(0)
         z = z - excess + settings.SOFTNESS / sigma * (1 + excess * sigma / settings.SOFTNESS).log()
+    if limits.mean_range is not None:
+        wanted = (mu.clip(*limits.mean_range) - mu) / sigma
+        z = z + wanted
     low, high, margin = (limits.low - mu) / sigma, (limits.high - mu) / sigma, limits.margin / sigma
     rise = settings.LEAST_SLOPE * (spread + abs(z[MIDDLE]) / 1e3)
 
@@ -266,10 +271,7 @@ def _limits(calibration: Calibration, params: Params, offset: Any) -> Value:
     if limits.mean_range is None:
         return values
     _, weights, to_nodes = WarpedNormal(settings.KNOTS, settings.KNOTS).quadrature()
-    mean, wanted = (
-        values @ (to_nodes @ weights)[:, None],
-        (mu.clip(*limits.mean_range) - mu) / sigma,
-    )
+    mean = values @ (to_nodes @ weights)[:, None]
     anchor = (
         low
         if np.isinf(limits.high)

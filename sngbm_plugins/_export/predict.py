@@ -112,8 +112,8 @@ def predict(X: Any, base_margin: Any = None) -> tuple[Any, Any]:
     for name, booster in boosters.items():
         if model["backend"] == "xgboost":
             # The start value is added in float64, by the steps below.
-            options = {"predict_type": "margin", "base_margin": np.zeros(len(matrix), np.float32)}
-            inputs[name] = booster.inplace_predict(matrix, validate_features=False, **options)
+            rows = __import__("xgboost").DMatrix(matrix, base_margin=np.zeros(len(matrix)))
+            inputs[name] = booster.predict(rows, output_margin=True, validate_features=False)
         else:
             inputs[name] = booster.predict(matrix, raw_score=True)
     means, quantiles = [], []

@@ -37,7 +37,7 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
     ----------------
     backend : "xgboost" or "lightgbm", default "xgboost"
         The library that grows the trees.
-    distribution, booster_params, cv, calibration, bounds, average
+    distribution, booster_params, cv, calibration, bounds, average : optional
         As for `SNGBMRegressor`, but `cv` takes no splitter.
     group_col, censoring_col : str, optional
         The columns of `groups` and `censoring`.

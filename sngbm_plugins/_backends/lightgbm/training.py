@@ -101,9 +101,9 @@ class MatrixTrainer:
         def constructed(dataset: lgb.Dataset, reference: lgb.Dataset | None) -> lgb.Dataset:
             if internals.is_constructed(dataset):
                 return dataset
-            return internals.constructed_copy(
-                dataset, main_names(dataset.params or {}) | self._params, [], reference
-            )
+            own = main_names(dataset.params or {}) | self._params
+            own = {name: value for name, value in own.items() if not callable(value)}
+            return internals.constructed_copy(dataset, own, [], reference)
 
         self._whole = constructed(matrix, None)
         evals = [

@@ -49,7 +49,9 @@ class XGBoostForecaster(XGBoostForest, Forecaster):
         )
 
     def forecast(self, X: Any, offset: Array | None) -> Array:
-        return self.booster.inplace_predict(X, base_margin=offset, validate_features=False)
+        if offset is not None:
+            return self.from_margin(X, offset)
+        return self.booster.inplace_predict(X, validate_features=False)
 
     def round_output(self, X: Any, round_: int) -> Array:
         return self.sum_of_trees(X, (round_, round_ + 1))

@@ -88,8 +88,13 @@ class XGBoostForest(Forest):
         return _assemble(document, trees)
 
     def sum_of_trees(self, X: Any, rounds: tuple[int, int] = (0, 0)) -> Array:
-        options = {"predict_type": "margin", "base_margin": np.zeros(X.shape[0], np.float32)}
-        return self.booster.inplace_predict(X, rounds, validate_features=False, **options)
+        zeros = np.zeros(X.shape[0], np.float32)
+        return self.from_margin(X, zeros, output_margin=True, iteration_range=rounds)
+
+    def from_margin(self, X: Any, margin: Array, **options: Any) -> Array:
+        """Not by `inplace_predict`, which adds a margin wrongly for dart."""
+        matrix = xgb.DMatrix(X, base_margin=margin)
+        return self.booster.predict(matrix, validate_features=False, **options)
 
     def on_numbers(self) -> tuple[xgb.Booster, list[CategorySplit]]:
         document = _document(self.booster)
