@@ -14,15 +14,19 @@ Term = Callable[[float], float]
 
 
 def line_search(
-    terms: Sequence[Term], workers: Collective, longest: float, tolerance: float = 1e-4
+    terms: Sequence[Term],
+    workers: Collective,
+    longest: float,
+    tolerance: float = 1e-4,
+    slack: float = 0.0,
 ) -> float:
-    """The step in [0, longest] with the least loss over all workers."""
+    """The step in [0, longest] with the least loss. One within `slack` of the longest is that."""
 
     def total(step: float) -> float:
         return float(workers.sum(sum(term(step) for term in terms)))
 
     at_longest, at_zero = total(longest), total(0.0)
-    if at_longest < at_zero and at_longest <= total(longest - tolerance):
+    if at_longest < at_zero and at_longest <= total(longest - max(tolerance, 2 * slack)):
         return longest
     found = optimize.minimize_scalar(total, bounds=(0, longest), options={"xatol": tolerance})
     return float(found.x) if found.fun < at_zero else 0.0

@@ -15,6 +15,9 @@ from .loop import LONGEST_STEP, SEARCH_ROWS, Lockstep, grow_trees
 SPREAD_SEARCH_ROWS = 4_000
 # A step that is 1% off changes the loss by next to nothing.
 TOLERANCE = 0.01
+# A least-squares mean keeps the config's own step unless the best is this much shorter. That
+# costs at most 6% of the round's gain, and mostly leaves its trees the plain estimator's.
+SLACK = 0.2
 # In the booster's own rounds.
 LONGEST_PAUSE = 8
 # psi waits while log sigma falls by more than this times the learning rate in a round. Until
@@ -68,10 +71,10 @@ class OutOfFoldLoop(Lockstep):
         for ensemble in idle:
             ensemble.advance(0.0)
         # A longer step along a least-squares tree would only undo the config's regularisation.
-        longest = 1.0 if self.loss.least_squares else LONGEST_STEP
+        longest, slack = (1.0, SLACK) if self.loss.least_squares else (LONGEST_STEP, 0.0)
         moving = [ensemble for ensemble in (first, *active) if ensemble.boosters]
         terms = [self._term(ensemble, alone=not active) for ensemble in moving]
-        step = rate_factor * line_search(terms, self.workers, longest, TOLERANCE)
+        step = rate_factor * line_search(terms, self.workers, longest, TOLERANCE, slack)
         first.advance(step)
         self.round += 1
         for ensemble in others:
