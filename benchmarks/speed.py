@@ -15,7 +15,7 @@ from xgboost import XGBRegressor
 from sngbm_plugins import SNGBMRegressor, metrics
 
 TEST_ROWS, TEST_SEED = 200_000, 1_000
-VARIANTS = {"plain": None, "defaults": {}, "off": {"cv": "off", "calibration": None}}
+VARIANTS = {"plain": None, "defaults": {}, "groups": {}, "off": {"cv": "off", "calibration": None}}
 
 
 def generate(rows, columns, seed):
@@ -51,7 +51,9 @@ def measure(backend, variant, rows, columns, rounds, seed):
         return {"fit_s": seconds, **scores(y, peers.as_distribution(*predict(X)))}
     if variant != "plain":
         model = SNGBMRegressor(model, verbose=False, **VARIANTS[variant])
-    result = {"fit_s": timed(model.fit, X, y)[0]}
+    # With groups, the mean must learn from the held-out rows too.
+    arguments = {"groups": np.arange(rows) // 10} if variant == "groups" else {}
+    result = {"fit_s": timed(lambda: model.fit(X, y, **arguments))[0]}
     # Linux reports this in KiB.
     result["peak_gib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     del X

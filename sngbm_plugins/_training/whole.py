@@ -15,7 +15,7 @@ from .setup import HeadStart, Setup
 from .splits import Layout, Split
 
 # The share of its RMSE that mu may lose by going without the held-out rows.
-HARMLESS_LOSS = 0.005
+HARMLESS_LOSS = 0.01
 
 
 def share_does_harm(loop: Lockstep, layout: Layout) -> bool:
