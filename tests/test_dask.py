@@ -140,7 +140,7 @@ def test_a_bad_label_is_named(client):
 def test_a_lost_worker_fails_the_fit(client):
     model, marker = (
         DaskSNGBMRegressor(estimator("lightgbm", n_estimators=50_000), client=client),
-        "dask.child",
+        "_cluster.child",
     )
     with ThreadPoolExecutor(1) as pool:
         fit = pool.submit(model.fit, *frames(TRAIN))

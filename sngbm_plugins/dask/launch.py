@@ -120,10 +120,12 @@ def _run_worker(
 
 def _in_child(work: Any, threads: int, stop: Event) -> Outcome | None:
     """Train in a process that can be ended: LightGBM aborts or spins when a peer is lost."""
-    command = [sys.executable, "-m", f"{__package__}.child", str(os.getpid())]
+    command = [sys.executable, "-m", "sngbm_plugins._cluster.child", str(os.getpid())]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     # Dask sets this to 1, and XGBoost takes it for a limit.
     environment["OMP_NUM_THREADS"] = str(threads)
+    # With Dask's setting, every round would hand its arrays back to the system and ask again.
+    environment.pop("MALLOC_TRIM_THRESHOLD_", None)
     pipe = subprocess.PIPE
     with (
         subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child,

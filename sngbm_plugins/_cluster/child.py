@@ -8,7 +8,7 @@ import time
 
 import psutil
 
-from .._cluster.worker import joined, train_shard
+from .worker import joined, train_shard
 
 
 def _end_with(parent: psutil.Process) -> None:
