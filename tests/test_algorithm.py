@@ -99,7 +99,7 @@ def test_threads_do_not_change_the_model(backend):
 def test_the_seed_comes_from_the_argument_then_the_estimator(backend):
     def predict(own, wrapped):
         model = SNGBMRegressor(estimator(backend, random_state=wrapped), random_state=own, cv=2)
-        return model.fit(TRAIN.X, TRAIN.y).predict(TEST.X)
+        return model.fit(TRAIN.X, TRAIN.y).predict_interval(TEST.X)
 
     assert np.array_equal(predict(None, None), predict(0, 7))
     assert np.array_equal(predict(None, 7), predict(7, None))
