@@ -19,7 +19,7 @@ NUMBER_STYLES = {"1,234.5": "en", "1.234,5": "de", "1 234,5": "fr"}
 def read_panel(path, date_format=None, names=COLUMNS):
     """The columns `names`, as entity, date and target."""
     is_parquet = path.suffix.lower() in (".parquet", ".pq") or path.is_dir()
-    table = pd.read_parquet(path) if is_parquet else read_text(path)
+    table = pd.read_parquet(path) if is_parquet else read_text(path, names)
     found = [str(name).strip().lower() for name in table.columns]
     if any(found.count(name.lower()) != 1 for name in names):
         raise ValueError(
@@ -31,21 +31,27 @@ def read_panel(path, date_format=None, names=COLUMNS):
     return table.assign(date=read_dates(table.date, date_format), target=read_numbers(table.target))
 
 
-def read_text(path):
+def read_text(path, names):
     """Every cell as text, so that the entities 007 and NA stay what they are."""
-    import charset_normalizer
     import duckdb
+    from bs4 import UnicodeDammit
 
-    text = str(charset_normalizer.from_path(path).best() or "")
-    # DuckDB finds the separator and any title above the header.
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    # DuckDB finds the separator, and skips a title that has fewer cells than the table.
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "panel.csv")
-        copy.write_text("\n".join(text.splitlines()), encoding="utf-8")
+        copy.write_text("\n".join(filter(str.strip, text.splitlines())), encoding="utf-8")
         try:
-            table = duckdb.read_csv(str(copy), all_varchar=True, sample_size=-1).df()
+            table = duckdb.read_csv(str(copy), header=False, all_varchar=True, sample_size=-1).df()
         except duckdb.Error as error:
             raise csv.Error(f"{path} is not a table: {error}") from None
-    return table.apply(lambda column: column.astype("string").str.strip()).replace("", None)
+    table = table.apply(lambda column: column.astype("string").str.strip()).replace("", None)
+    if table.empty:
+        raise ValueError(f"{path} is empty.")
+    # The header is the row that names most of the columns.
+    wanted = [name.lower() for name in names]
+    header = table[:50].apply(lambda column: column.str.lower().isin(wanted)).sum(axis=1).argmax()
+    return table[header + 1 :].set_axis(list(table.iloc[header]), axis=1).reset_index(drop=True)
 
 
 def read_numbers(values):
@@ -55,9 +61,8 @@ def read_numbers(values):
 
     def parse(text, locale):
         with contextlib.suppress(NumberFormatError):
-            return float(
-                parse_decimal(str(text).replace("\N{MINUS SIGN}", "-"), locale, strict=True)
-            )
+            text = re.sub(r"\s", "\N{NARROW NO-BREAK SPACE}", str(text))
+            return float(parse_decimal(text.replace("\N{MINUS SIGN}", "-"), locale, strict=True))
         return np.nan
 
     values = values.mask(values.isin(BLANKS))

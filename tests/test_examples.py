@@ -111,3 +111,12 @@ def test_tuning():
     search, study = tuning.main()
     assert search.best_params_ == {"estimator__max_depth": 2}
     assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED"}
+
+
+@pytest.mark.parametrize("name", ["Soë Fîlô-Ruçlögé", "Tama ✅"])
+def test_a_padded_title_a_blank_line_and_spaces_in_numbers(name, tmp_path):
+    path = tmp_path / "panel.csv"
+    text = f"Report;;\n;;\nentity;date;target\n  \n{name};2024-01-31;76\N{NO-BREAK SPACE}075,5\n"
+    path.write_text(text, encoding="utf-8")
+    table = panel_file.read_panel(path)
+    assert table.to_numpy().tolist() == [[name, pd.Timestamp("2024-01-31"), 76_075.5]]
