@@ -9,6 +9,7 @@ from scipy.special import chdtrc, rel_entr
 from .._arrays import Array, Raw, dot, take, thin
 from .._distributions.location_scale import LogNormalPredictive
 from .._distributions.warped_normal import WarpedNormal
+from .blend import BlendCorrection, best_shares, blended
 from .calibration import Calibration, works_on_logs
 from .limits import Limits
 from .point_masses import PointMasses
@@ -17,16 +18,16 @@ from .row_shape import ErrorQuantiles, RankQuantiles
 from .support import Support
 from .unseen import Unseen
 
-# Shapes are compared by the pinball loss at these of `LEVELS`, from 4% to 96%, on this many rows.
-TRIED, TRIAL_ROWS = slice(6, 19, 2), 20_000
+# The shared shape is tested, and a blend is fitted, on at most this many rows.
+TRIAL_ROWS = 20_000
 # The shared shape is tested on the counts between these quantiles, in these bands of mu and psi.
 TESTED_LEVELS, TESTED_BANDS = [0.05, 0.2, 0.4, 0.6, 0.8, 0.95], [0.05, 0.25, 0.5, 0.75, 0.95]
 # It gives way if those counts cost this many nats a row, with at most this chance of an accident,
 LEAST_MISFIT, FALSE_ALARM = 0.005, 1e-3
 # or if it puts this share of the probability beyond the bounds.
 LEAST_OUTSIDE = 0.005
-# The rank booster must lower it by this share to be kept, and needs this many rows.
-LEAST_RANK_GAIN, RANK_ROWS = 0.002, 200
+# The rank booster needs this many rows.
+RANK_ROWS = 200
 # The ceiling on ln y lies at least this many typical sigmas above a row's mu, and ln 3 at least.
 HEADROOM_SIGMAS, LEAST_HEADROOM = 4.0, 1.1
 # It lies at the largest outcome of the rows with a psi as high or higher, taken at these shares of
@@ -175,22 +176,13 @@ class RowFit:
         by_rank = RankQuantiles.fit((y - offset)[rows], weight[rows], free, self._worth)
         rows = thin(rows, TRIAL_ROWS)
         params, both = take(params, rows), replace(by_error, by_rank=by_rank)
-        mu, sigma, y = params["mu"][:, None], np.exp(params["psi"])[:, None], y[rows, None]
-        first, second = (
-            mu + sigma * z[:, TRIED] for z in both.both_quantiles(params, offset[rows])
-        )
-        # The loss at each level, for each share of the second.
-        shares, levels, losses = np.linspace(0, 1, 5), LEVELS[TRIED], []
-        for share in shares:
-            error = y - first - share * (second - first)
-            losses.append(weight[rows] @ (error * (levels - (error < 0))))
-        by_side = np.array(
-            [np.transpose(losses)[side].sum(axis=0) for side in (levels < 0.5, levels >= 0.5)]
-        )
-        if by_side.min(axis=1).sum() > (1 - LEAST_RANK_GAIN) * by_side[:, 0].sum():
+        quantiles, sigma = both.both_quantiles(params, offset[rows]), np.exp(params["psi"])
+        z, weight = (y[rows] - params["mu"]) / sigma, weight[rows]
+        if (shares := best_shares(*quantiles, z, weight * sigma)) is None:
             return by_error
-        lower, upper = shares[by_side.argmin(axis=1)].tolist()
-        return replace(both, rank_shares=(lower, upper))
+        blend = blended(*quantiles, shares)
+        correction = BlendCorrection.fit(blend, z, weight, params, self.factor, self._worth)
+        return replace(both, rank_shares=shares, blend_correction=correction)
 
     def _with(self, limits: Limits) -> Calibration:
         bounds = (self.support.low, self.support.high) if self.support.is_given else None

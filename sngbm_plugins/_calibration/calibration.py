@@ -1,7 +1,7 @@
 """A fitted calibration: from the boosters' outputs to each row's distribution."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._distributions.predictive import Predictive
 from .._distributions.warped_normal import WarpedNormal
 from ..families import Family, LogNormal, ZeroInflatedLogNormal
 from ..families._location_scale import LocationScale
+from .blend import BlendCorrection, blended
 from .limits import KNOTS, Limits
 from .point_masses import PointMasses
 from .quantile_table import SCORES
@@ -44,6 +45,7 @@ class Calibration:
     by_rank: RankQuantiles | None = None
     # The share of `by_rank` in a row's lower and upper quantiles.
     rank_shares: tuple[float, float] = (0.0, 0.0)
+    blend_correction: BlendCorrection | None = None
     masses: PointMasses | None = None
     # Bounds that the user has set, in the units of y.
     bounds: tuple[float, float] | None = None
@@ -84,9 +86,14 @@ class Calibration:
             return np.tile(self.shape.warp(SCORES), (len(params["mu"]), 1))
         if self.by_rank is None:
             return self.by_error(params, self.shape)
-        by_error, by_rank = self.both_quantiles(params, offset)
-        share = np.interp(SCORES, [-1, 1], self.rank_shares)
-        return np.sort(by_error + share * (by_rank - by_error))
+        z = blended(*self.both_quantiles(params, offset), self.rank_shares)
+        return z if self.blend_correction is None else self.blend_correction(z, params)
+
+    def skewed(self, amount: float) -> "Calibration":
+        """With the last table that a row's quantiles pass through skewed to the right."""
+        name = "by_error" if self.blend_correction is None else "blend_correction"
+        last = getattr(self, name)
+        return replace(self, **{name: replace(last, table=last.table.skewed(amount))})
 
     def both_quantiles(self, params: Raw, offset: Any) -> tuple[Array, Array]:
         assert self.shape and self.limits and self.by_error and self.by_rank

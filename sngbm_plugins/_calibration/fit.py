@@ -5,23 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arrays import Array, Raw, dot, thin
+from .._arrays import Array, Raw
 from .._collective import ALONE
 from .._data.targets import Targets
 from .._losses import make_loss
-from .._losses.base import LogMeanLoss
 from .._losses.location_scale import CensoredLoss
 from ..families import Family
 from .by_row import RANK_ROWS, RowFit
 from .calibration import Calibration, has_error_shape, works_on_logs
 from .corrections import shifted
-from .level import drift, fit_level, knows_groups, served_shift, total_gap
+from .level import drift, fit_level, knows_groups, served_shift
+from .shape import with_far_tails
 from .shared import fit_shared
 from .support import Support
+from .total import shifted_to_total, skewed_to_total
 from .unseen import CALIBRATION_ROWS, Unseen
-
-# The predicted total is checked on this many rows.
-TOTAL_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,8 @@ class CalibrationFit:
             outputs = {**unseen.outputs, first: unseen.outputs[first] + reversal}
             unseen, keep_level = replace(unseen, outputs=outputs, second_output=second), True
         level = Calibration(family) if keep_level else fit_level(loss, unseen)
-        self._shared, factor = fit_shared(loss, unseen, level, request.mode != "scale")
+        self._bends = request.mode != "scale"
+        self._shared, factor = fit_shared(loss, unseen, level, self._bends)
         self._unseen = unseen
         # The stand-ins differ from the served model by more than their number of rows.
         self.folds_differ = keep_level
@@ -92,38 +91,27 @@ class CalibrationFit:
         """`rank` is a booster's output for the normal score of y, on the same unseen rows."""
         fitted = self._shared
         if self._rows is not None and self._varies:
-            rank = None if rank is None else rank[self._informative]
-            return self._rows.varying(rank, keep_level=self.folds_differ)
+            own_rank = None if rank is None else rank[self._informative]
+            fitted = self._rows.varying(own_rank, keep_level=self.folds_differ)
+            if self.folds_differ or fitted.by_error is None:
+                return fitted
+            outputs = {**self._unseen.outputs, **({} if rank is None else {"rank": rank})}
+            return skewed_to_total(fitted, replace(self._unseen, outputs=outputs))
         if self._rows is not None:
             fitted = self._rows.limited(keep_mean=self._rigid, ceiling=self._automatic)
+        if self._bends and fitted.shape is not None and fitted.limits is None:
+            shape = with_far_tails(fitted.shape, upper=not works_on_logs(fitted.family))
+            fitted = replace(fitted, shape=shape)
         if self.folds_differ:
             return fitted
         if not isinstance(self._loss, CensoredLoss):
-            fitted = self._with_right_total(fitted)
+            fitted = shifted_to_total(fitted, self._loss, self._unseen)
         if self._loss.least_squares:
             return fitted
         first = self._loss.parameters[0]
         return shifted(
             fitted, first, served_shift(self._unseen, first, fitted.correction(first).slope)
         )
-
-    def _with_right_total(self, fitted: Calibration) -> Calibration:
-        """A likelihood aims at the mean only if its shape is right, so check the total itself."""
-        family = self._loss.family
-        on_logs = works_on_logs(family) or isinstance(self._loss, LogMeanLoss)
-        if not (on_logs or has_error_shape(family)):
-            return fitted
-        unseen = self._unseen.take(thin(np.arange(len(self._y)), TOTAL_ROWS))
-        y, weight = unseen.targets.y, unseen.targets.weight
-        dist = fitted.distribution(unseen.outputs, unseen.targets.offsets)
-        with np.errstate(over="ignore"):
-            mean, variance = dist.mean(), dist.var()
-        if not (
-            gap := total_gap(unseen, np.exp(y) if works_on_logs(family) else y, mean, variance)
-        ):
-            return fitted
-        shift = np.log1p(gap / dot(weight, mean)) if on_logs else gap / weight.sum()
-        return shifted(fitted, "mu", shift)
 
 
 def calibrate_on(

@@ -69,19 +69,6 @@ def fit_level(loss: Loss, unseen: Unseen) -> Calibration:
     return corrected(plain, first, correction)
 
 
-def total_gap(unseen: Unseen, y: Array, mean: Array, variance: Array) -> float:
-    """By how much the actual total exceeds the predicted one, beyond chance.
-
-    The model's own variance counts too, since a sample of a heavy tail looks tamer than it is.
-    """
-    weight = unseen.targets.weight
-    gaps = weight * (y - mean)
-    error = unseen.standard_error(gaps - weight * gaps.sum() / weight.sum())
-    with np.errstate(over="ignore", invalid="ignore"):
-        error = max(error, np.sqrt(dot(weight, weight, variance)))
-    return beyond_chance(gaps.sum(), error, LEAST_SQUARES_CHANCE) if np.isfinite(error) else 0.0
-
-
 def served_shift(unseen: Unseen, name: str, slope: float) -> float:
     """What to add to a correction that was fitted to stand-ins, under a loss that biases boosters.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arrays import Array, Raw
 from .._distributions.warped_normal import WarpedNormal
-from .quantile_table import MIDDLE, SCORES
+from .quantile_table import MIDDLE, SCORES, STEP
 
 # Two more knots on each side shape the sliver that lies beyond the bounds. Its far end is this
 # many times as wide as its near end, so that a real surprise has a bearable NLL.
@@ -65,10 +65,7 @@ class Limits:
         if np.isfinite(self.high):
             z = -_above(-z, rise * SCORES[-1] - high, self.margin / sigma)
         z = z + rise * SCORES
-        down, up = (
-            np.maximum(np.diff(z[:, ends]) / (SCORES[1] - SCORES[0]), spread)
-            for ends in ([0, 1], [-2, -1])
-        )
+        down, up = (np.maximum(np.diff(z[:, ends]) / STEP, spread) for ends in ([0, 1], [-2, -1]))
         if self.top is not None:
             up = np.minimum(up, TAIL_SLOPE / sigma)
         if self.is_given:

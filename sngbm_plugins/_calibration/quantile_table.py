@@ -1,6 +1,6 @@
 """A small table of quantiles over two coordinates, and the pieces that it is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,8 @@ from scipy.special import ndtr
 from .._arrays import Array
 
 # The normal scores at which a row's quantiles are kept. Beyond them lies 0.016% on each side.
-SCORES = 0.3 * np.arange(-12, 13)
+STEP = 0.3
+SCORES = STEP * np.arange(-12, 13)
 MIDDLE = len(SCORES) // 2
 LEVELS = ndtr(SCORES)
 # A cell's estimate counts for as much as its coarser parent's once it rests on this many rows.
@@ -74,6 +75,12 @@ class QuantileTable:
             weights = (weights[:, None] * hats(scores[order], grid)).reshape(-1, len(error))
             quantiles = _refined(np.repeat(quantiles, len(grid), axis=0), error, weights, worth)
         return cls(grids[0], grids[1], quantiles)
+
+    def skewed(self, amount: float) -> Self:
+        """With the same medians, a longer upper tail and a shorter lower one."""
+        steps = np.diff(self.quantiles) * np.exp(amount * (SCORES[1:] - STEP / 2))
+        risen = np.c_[np.zeros(len(steps)), np.cumsum(steps, axis=1)]
+        return replace(self, quantiles=risen + (self.quantiles - risen)[:, [MIDDLE]])
 
     def __call__(self, first: Array, second: Array) -> Array:
         """Each row's quantiles, with shape (n, len(SCORES))."""

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from .._arrays import Array, dot, thin
 from .._distributions.warped_normal import WarpedNormal
+from .limits import FAR_WIDTH, KNOTS
 
 MIN_TAIL_ROWS = 10
 KNOT_SPACINGS = (1.3, 0.65, 0.325)
@@ -31,6 +32,20 @@ def fit_shape(z: Array, weight: Array, rows: float, max_tail_slope: float) -> Wa
         if score < best_score:
             best, best_score = shape, score
     return best
+
+
+def with_far_tails(shape: WarpedNormal, upper: bool) -> WarpedNormal:
+    """The same shape, but as wide as a row's own in the last millionths of each tail.
+
+    No sample reaches that far, and under a Normal's tail one surprise would decide a mean NLL.
+    """
+    start = max(KNOTS[-2], np.abs(shape.knots).max())
+    knots = np.union1d(shape.knots, [-start - 1, -start, start, start + 1])
+    values = shape.warp(knots)
+    values[0] = min(values[0], values[1] - FAR_WIDTH)
+    values[-1] = max(values[-1], values[-2] + FAR_WIDTH * upper)
+    far = WarpedNormal(knots, values)
+    return WarpedNormal(knots, (values - far.mean()) / far.std())
 
 
 def _candidates(z: Array, share: Array, rows: float) -> Iterator[tuple[Array, Array, int]]:

@@ -13,7 +13,8 @@ from .unseen import CALIBRATION_ROWS
 
 # A value is a point mass if this share of the rows have it, and at least this many.
 MASS_SHARE, MASS_ROWS = 0.03, 8
-# The smallest or largest value is a bound if this share of the rows reach it, and this many.
+# The smallest or largest value needs fewer, and is then a bound too. Rows that lie on a bound
+# would otherwise fall outside every interval.
 CAP_SHARE, CAP_ROWS = 0.005, 5
 # Fewer rows than this can all have one sign by chance.
 BOUND_ROWS = 30
@@ -61,21 +62,23 @@ def learn_support(targets: Targets, bounds: Any, mode: str | None, workers: Coll
     values, counts = np.unique(sample, return_counts=True)
     if len(values) == 1:
         return nothing
-    chosen = np.flatnonzero(counts >= max(MASS_SHARE * len(sample), MASS_ROWS))
+    enough = np.full(len(values), max(MASS_SHARE * len(sample), MASS_ROWS))
+    enough[[0, -1]] = max(CAP_SHARE * len(sample), CAP_ROWS)
+    chosen = np.flatnonzero(counts >= enough)
     edges = np.r_[-np.inf, (values[1:] + values[:-1]) / 2, np.inf]
     low, high = nothing.low, nothing.high
     if not given and bounds is not None and len(sample) >= BOUND_ROWS:
-        low, high = _learn_bounds(targets.y, counted, workers)
+        low, high = _learn_bounds(targets.y, counted, values[chosen], workers)
     return Support(low, high, bool(given), values[chosen], np.c_[edges[chosen], edges[chosen + 1]])
 
 
-def _learn_bounds(y: Array, counted: Array, workers: Collective) -> tuple[float, float]:
+def _learn_bounds(
+    y: Array, counted: Array, masses: Array, workers: Collective
+) -> tuple[float, float]:
     own = [[y.min(initial=1e308, where=counted), y.max(initial=-1e308, where=counted)]]
     extremes = workers.gather(np.array(own))
     least, most = float(extremes[:, 0].min()), float(extremes[:, 1].max())
     low, high = 0.0 if least >= 0 else -np.inf, 0.0 if most <= 0 else np.inf
     for whole, start in SHARES.items():
         high = whole if least >= 0 and start <= most <= whole else high
-    enough = max(CAP_SHARE * workers.count(counted), CAP_ROWS)
-    at_least, at_most = (workers.count(counted & (y == end)) >= enough for end in (least, most))
-    return least if at_least else low, most if at_most else high
+    return least if least in masses else low, most if most in masses else high

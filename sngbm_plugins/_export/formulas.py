@@ -10,8 +10,9 @@ from scipy.special import ndtri
 from .._arrays import Array
 from .._calibration import limits as limit_settings
 from .._calibration import point_masses as mass_settings
+from .._calibration.blend import MEAN_WEIGHTS, BlendCorrection
 from .._calibration.calibration import Calibration, has_error_shape, works_on_logs
-from .._calibration.quantile_table import MIDDLE, SCORES, QuantileTable, Ranking
+from .._calibration.quantile_table import MIDDLE, SCORES, STEP, QuantileTable, Ranking
 from .._calibration.row_shape import CURVE_GRID, RankQuantiles
 from .._distributions.counts import MAX_SIZE
 from .._distributions.warped_normal import WarpedNormal
@@ -113,9 +114,7 @@ def _with_error_shape(
         mean = ((mu + sigma * (values @ to_nodes) + np.log(weights)).exp()).total()
     else:
         mean = mu + sigma * (values @ (to_nodes @ weights)[:, None])
-    # Each piece counts up to its own ends, but for the outer two.
-    pieces = np.arange(len(knots) - 1)
-    least, most = np.where(pieces == 0, -np.inf, 0), np.where(pieces == pieces[-1], np.inf, 1)
+    pieces, least, most = _pieces(knots)
     starts = values[pieces]
     rises = values[pieces + 1] - starts
 
@@ -150,6 +149,12 @@ def _with_error_shape(
             inside = ppf(mu * 0.0 + ndtri(level))
         quantiles.append(inside.clip(low, high))
     return sum((value * mass for value, mass in masses.items()), rest * mean), join(*quantiles)
+
+
+def _pieces(knots: Array) -> tuple[Array, Array, Array]:
+    """Their positions, and the least and most that each counts: the outer two run on."""
+    pieces = np.arange(len(knots) - 1)
+    return pieces, np.where(pieces == 0, -np.inf, 0), np.where(pieces == pieces[-1], np.inf, 1)
 
 
 def _masses(calibration: Calibration, params: Params) -> tuple[dict[float, Value], Any]:
@@ -226,7 +231,18 @@ def _z_quantiles(calibration: Calibration, params: Params, offset: Any) -> Value
         return z
     z = z.clip((limits.low - mu) / sigma, (limits.high - mu) / sigma)
     by_rank = (_rank_quantiles(calibration.by_rank, mu - offset, params) + offset - mu) / sigma
-    return (z + np.interp(SCORES, [-1, 1], calibration.rank_shares) * (by_rank - z)).then("Sort")
+    z = (z + np.interp(SCORES, [-1, 1], calibration.rank_shares) * (by_rank - z)).then("Sort")
+    correction = calibration.blend_correction
+    return z if correction is None else _blend_correction(correction, z, params)
+
+
+def _blend_correction(fitted: BlendCorrection, z: Value, params: Params) -> Value:
+    gap = z @ MEAN_WEIGHTS[:, None]
+    mean = _ranking(fitted.mean, params["mu"] + params["psi"].exp() * gap)
+    scores = _quantile_table(fitted.table, mean, _ranking(fitted.gap, gap))
+    pieces, least, most = _pieces(SCORES)
+    ramps = ((scores.then("Expand") - SCORES[:-1]) / STEP).clip(least, most)
+    return z[0] + (ramps @ (z[pieces + 1] - z[pieces]).then("Expand")).then("Sum")
 
 
 def _limits(calibration: Calibration, params: Params, offset: Any) -> Value:
@@ -257,9 +273,7 @@ def _limits(calibration: Calibration, params: Params, offset: Any) -> Value:
     z = -above(-z, rise * SCORES[-1] - high) if np.isfinite(limits.high) else z
     z = z + rise * SCORES
     first_step, last_step = z[1] - z[0], z[last] - z[last - 1]
-    down, up = (
-        (step / (SCORES[1] - SCORES[0])).at_least(spread) for step in (first_step, last_step)
-    )
+    down, up = ((step / STEP).at_least(spread) for step in (first_step, last_step))
     up = up if limits.top is None else up.at_most(settings.TAIL_SLOPE / sigma)
     if limits.is_given:
         down = down.at_most((z[0] - low).at_least(first_step) / 10)
