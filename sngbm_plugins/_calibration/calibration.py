@@ -1,6 +1,7 @@
 """A fitted calibration: from the boosters' outputs to each row's distribution."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -62,12 +63,14 @@ class Calibration:
     def params(self, outputs: Raw, offsets: Raw) -> dict[str, Array]:
         return {n: self.correction(n)(v) + offsets.get(n, 0.0) for n, v in outputs.items()}
 
-    def distribution(self, outputs: Raw, offsets: Raw) -> Predictive:
+    def distribution(self, outputs: Raw, offsets: Raw, threads: int = 1) -> Predictive:
         params = self.params(outputs, offsets)
         if self.shape is None and self.limits is None:
             return self.family.distribution(params)
         shape = (
-            self.shape if self.limits is None else self._row_shapes(self.limits, params, offsets)
+            self.shape
+            if self.limits is None
+            else self._row_shapes(self.limits, params, offsets, threads)
         )
         kind = LogNormalPredictive if works_on_logs(self.family) else LocationScalePredictive
         body = kind(params, shape)
@@ -105,14 +108,18 @@ class Calibration:
         low, high = (self.limits.low - mu) / sigma, (self.limits.high - mu) / sigma
         return np.clip(self.by_error(params, self.shape), low, high), by_rank
 
-    def _row_shapes(self, limits: Limits, params: Raw, offsets: Raw) -> WarpedNormal:
+    def _row_shapes(self, limits: Limits, params: Raw, offsets: Raw, threads: int) -> WarpedNormal:
         count = len(params["mu"])
         values, offset = np.empty((count, len(KNOTS))), offsets.get("mu", np.zeros(count))
-        for rows in blocks(offset, BLOCK_ROWS):
+
+        def fill(rows: slice) -> None:
             own = take(params, rows)
-            values[rows] = limits.shape(
-                self.z_quantiles(own, offset[rows]), own, offset[rows]
-            ).values
+            z = self.z_quantiles(own, offset[rows])
+            values[rows] = limits.shape(z, own, offset[rows]).values
+
+        parts = blocks(offset, BLOCK_ROWS)
+        with ThreadPoolExecutor(threads) as pool:
+            list((pool.map if min(threads, len(parts)) > 1 else map)(fill, parts))
         return WarpedNormal(KNOTS, values)
 
     @property

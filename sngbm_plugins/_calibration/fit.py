@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 
-from .._arrays import Array, Raw
+from .._arrays import Array, Raw, thin
 from .._collective import ALONE
 from .._data.targets import Targets
 from .._losses import make_loss
@@ -20,6 +21,9 @@ from .shared import fit_shared
 from .support import Support
 from .total import shifted_to_total, skewed_to_total
 from .unseen import CALIBRATION_ROWS, Unseen
+
+# From this rank correlation between mu and y, a quick rank booster adds next to nothing.
+CLOSE_ORDER, ORDER_ROWS = 0.85, 5_000
 
 
 @dataclass(frozen=True)
@@ -81,11 +85,15 @@ class CalibrationFit:
     def _varies(self) -> bool:
         return self._rows is not None and not self._rigid and self._rows.varies
 
-    @property
-    def wants_rank(self) -> bool:
+    def wants_rank(self, thorough: bool) -> bool:
+        """Whether a rank booster may pay, if it is a `thorough` one or else a quick one."""
         # Ranks know nothing of an offset for psi, and cannot follow a trend.
         suits = not self.folds_differ and "psi" not in self._unseen.targets.offsets
-        return suits and self._informative.sum() >= RANK_ROWS and self._varies
+        if not (suits and self._informative.sum() >= RANK_ROWS and self._varies):
+            return False
+        rows = thin(np.flatnonzero(self._informative), ORDER_ROWS)
+        moments = np.cov(stats.rankdata([self._unseen.outputs["mu"][rows], self._y[rows]], axis=1))
+        return thorough or moments[0, 1] <= CLOSE_ORDER * np.sqrt(moments[0, 0] * moments[1, 1])
 
     def finish(self, rank: Array | None = None) -> Calibration:
         """`rank` is a booster's output for the normal score of y, on the same unseen rows."""

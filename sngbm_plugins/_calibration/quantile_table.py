@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtr
 
 from .._arrays import Array
@@ -19,13 +20,12 @@ PRIOR_ROWS = 15
 LEAST_RATIO = 0.05
 
 
-def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
-    """For each row of `weights`, the quantiles of `values`."""
-    order = np.argsort(values)
-    values, weights = values[order], np.atleast_2d(weights)[:, order]
-    reached = np.cumsum(weights, axis=1) - weights / 2
-    pairs = zip(reached, weights.sum(axis=1), strict=True)
-    return np.array([np.interp(levels * total, row, values) for row, total in pairs])
+def weighted_quantiles(rising: Array, weight: Array, levels: Array) -> Array:
+    """The quantiles of sorted values, or zeros if none has a weight."""
+    if not (rows := np.flatnonzero(weight)).size:
+        return np.zeros(len(levels))
+    reached = np.cumsum(weight := weight[rows])
+    return np.interp(levels * reached[-1], reached - weight / 2, rising[rows])
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,28 @@ class QuantileTable:
 
     def __call__(self, first: Array, second: Array) -> Array:
         """Each row's quantiles, with shape (n, len(SCORES))."""
-        weights = hats(first, self.first_grid)[:, None] * hats(second, self.second_grid)
-        return weights.reshape(-1, len(first)).T @ self.quantiles
+        (row, down), (column, along) = (
+            _cell(first, self.first_grid),
+            _cell(second, self.second_grid),
+        )
+        width, count = len(self.second_grid), len(first)
+        corners = (row * width + column)[:, None] + [0, 1, width, width + 1]
+        shares = np.c_[
+            (1 - down) * (1 - along), (1 - down) * along, down * (1 - along), down * along
+        ]
+        # Sparse, as a row needs only the four cells around it.
+        weights = sparse.csr_array(
+            (shares.ravel(), corners.ravel(), 4 * np.arange(count + 1)),
+            (count, len(self.quantiles)),
+        )
+        return weights @ self.quantiles
+
+
+def _cell(scores: Array, grid: Array) -> tuple[Array, Array]:
+    """The point of an even grid below each score, and the share of the way to the next."""
+    place = np.clip((scores - grid[0]) / (grid[1] - grid[0]), 0, len(grid) - 1)
+    below = np.minimum(place.astype(int), len(grid) - 2)
+    return below, place - below
 
 
 def _refined(parent: Array, error: Array, weights: Array, worth: float) -> Array:
@@ -94,8 +114,12 @@ def _refined(parent: Array, error: Array, weights: Array, worth: float) -> Array
     From the median outwards, a step is a multiple of the parent's. Where rows run out, the last
     multiple carries on, so a cell with a short tail keeps it short.
     """
-    own = weighted_quantiles(error, weights, LEVELS)
-    rows = worth * weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1e-300)
+    own = np.array([weighted_quantiles(error, cell, LEVELS) for cell in weights])
+    rows = (
+        worth
+        * weights.sum(axis=1) ** 2
+        / np.maximum(np.einsum("ij,ij->i", weights, weights), 1e-300)
+    )
     refined = parent.copy()
     refined[:, MIDDLE] += (own - parent)[:, MIDDLE] * rows / (rows + 2 * PRIOR_ROWS)
     for outwards in (-1, 1):

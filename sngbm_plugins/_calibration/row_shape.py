@@ -53,7 +53,17 @@ class ErrorQuantiles:
 
     def __call__(self, params: Raw, shape: WarpedNormal) -> Array:
         """Each row's quantiles of z."""
-        return shape.warp(self.table(self.psi(params["psi"]), self.mu(params["mu"])))
+        scores, knots = (
+            self.table(self.psi(params["psi"]), self.mu(params["mu"])),
+            long_knots(shape),
+        )
+        # The same as `shape.warp`, and quicker on scores that rise along each row.
+        return np.interp(scores, knots, shape.warp(knots))
+
+
+def long_knots(shape: WarpedNormal) -> Array:
+    """Its knots, and one on each side beyond any score in a table."""
+    return np.r_[-1e3, shape.knots, 1e3]
 
 
 def normal_scores(y: Array, sample: Array, weight: Array) -> Array:
@@ -113,7 +123,8 @@ class RankQuantiles:
         table = QuantileTable.fit((scores - centres) / widths, weight, coordinates, grids, worth)
         # Q ends where the rows do, and then goes on at the slope that it has in the middle.
         knots = np.linspace(-1, 1, 41) * -ndtri(0.5 / len(y))
-        values = weighted_quantiles(y, weight, ndtr(knots))[0]
+        order = np.argsort(y)
+        values = weighted_quantiles(y[order], weight[order], ndtr(knots))
         slope = np.ptp(np.interp([-1, 1], knots, values)) / 2 or np.std(y)
         # Ties would earn infinite density.
         steps = np.maximum(np.diff(values), LEAST_SLOPE * slope * np.diff(knots))

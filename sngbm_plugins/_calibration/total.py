@@ -15,6 +15,8 @@ from .unseen import Unseen
 
 # A shared shape's total is checked on this many rows.
 TOTAL_ROWS = 30_000
+# A table's total is left if it is off by fewer standard errors than this.
+NEGLIGIBLE = 0.25
 # The skew whose effect is measured, and the most that is applied.
 TRIAL_SKEW, MOST_SKEW = 0.02, 0.15
 
@@ -39,15 +41,15 @@ def shifted_to_total(fitted: Calibration, loss: Loss, unseen: Unseen) -> Calibra
 
 def skewed_to_total(fitted: Calibration, unseen: Unseen) -> Calibration:
     """A table knows its medians well and its tails least, so the tails move."""
-    targets = unseen.targets
-    now, tried = (
-        dot(targets.weight, each.distribution(unseen.outputs, targets.offsets).mean())
-        for each in (fitted, fitted.skewed(TRIAL_SKEW))
-    )
-    if not now < tried < np.inf:
+    weight, offsets = unseen.targets.weight, unseen.targets.offsets
+    mean = fitted.distribution(unseen.outputs, offsets).mean()
+    gaps = weight * (_outcomes(fitted, unseen) - mean)
+    if not abs(gaps.sum()) > NEGLIGIBLE * np.sqrt(dot(gaps, gaps)):
         return fitted
-    skew = TRIAL_SKEW * (dot(targets.weight, _outcomes(fitted, unseen)) - now) / (tried - now)
-    return fitted.skewed(float(np.clip(skew, -MOST_SKEW, MOST_SKEW)))
+    tried = fitted.skewed(TRIAL_SKEW).distribution(unseen.outputs, offsets).mean()
+    if not (gain := dot(weight, tried - mean)) > 0:
+        return fitted
+    return fitted.skewed(float(np.clip(TRIAL_SKEW * gaps.sum() / gain, -MOST_SKEW, MOST_SKEW)))
 
 
 def _outcomes(fitted: Calibration, unseen: Unseen) -> Array:

@@ -13,7 +13,7 @@ from .._calibration import point_masses as mass_settings
 from .._calibration.blend import MEAN_WEIGHTS, BlendCorrection
 from .._calibration.calibration import Calibration, has_error_shape, works_on_logs
 from .._calibration.quantile_table import MIDDLE, SCORES, STEP, QuantileTable, Ranking
-from .._calibration.row_shape import CURVE_GRID, RankQuantiles
+from .._calibration.row_shape import CURVE_GRID, RankQuantiles, long_knots
 from .._distributions.counts import MAX_SIZE
 from .._distributions.warped_normal import WarpedNormal
 from .._model.model import Model
@@ -225,7 +225,7 @@ def _z_quantiles(calibration: Calibration, params: Params, offset: Any) -> Value
     scores = _quantile_table(
         by_error.table, _ranking(by_error.psi, params["psi"]), _ranking(by_error.mu, mu)
     )
-    knots = np.r_[-1e3, shape.knots, 1e3]
+    knots = long_knots(shape)
     z = interpolate(scores, knots, shape.warp(knots))
     if calibration.by_rank is None:
         return z

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._arrays import Affine, Array, Raw
+from .._backends.config import thread_count
 from .._backends.forecaster import Forecaster
 from .._backends.protocol import Forest, Start
 from .._calibration.calibration import Calibration, has_error_shape
@@ -92,7 +93,7 @@ class Model:
 
     def distribution(self, X: Any, offsets: Raw) -> Predictive:
         outputs, offsets = self.outputs(X, offsets)
-        dist = self.calibration.distribution(outputs, offsets)
+        dist = self.calibration.distribution(outputs, offsets, thread_count(self.threads))
         if self.given and has_error_shape(self.family):
             # As for every model, `params` are what the exported boosters give.
             dist.params["mu"] = outputs["mu"]

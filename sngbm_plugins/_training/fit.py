@@ -67,7 +67,8 @@ def fit_model(
             fit = CalibrationFit(request, unseen.gathered(boosting.end, layout, workers))
             # Ranks cannot follow an offset that a given mean has taken in.
             can_rank = not layout.in_sample and len(targets.offsets) == len(original.offsets)
-            calibration = fit.finish(boosting.grow_rank() if can_rank and fit.wants_rank else None)
+            with_rank = can_rank and fit.wants_rank(thorough=config.automatic)
+            calibration = fit.finish(boosting.grow_rank() if with_rank else None)
             may_average = not fit.folds_differ
 
     # 4. The model.

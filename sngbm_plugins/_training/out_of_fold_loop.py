@@ -13,6 +13,8 @@ from .loop import LONGEST_STEP, SEARCH_ROWS, Lockstep, grow_trees
 
 # psi's term sways the step least, so it gets fewer rows.
 SPREAD_SEARCH_ROWS = 4_000
+# Its intercept is solved, and its trees are tried, on this many unseen rows.
+SPREAD_CHECK_ROWS = 25_000
 # A step that is 1% off changes the loss by next to nothing.
 TOLERANCE = 0.01
 # A least-squares mean keeps the config's own step unless the best is this much shorter. That
@@ -58,6 +60,8 @@ class OutOfFoldLoop(Lockstep):
         self._checks: dict[str, tuple[Array, Targets]] = {}
         for name in self.loss.parameters:
             rows = self.checked[self.loss.informative(name, self.targets.y[self.checked])]
+            if name == "psi":
+                rows = rows[self.workers.sample(np.ones(len(rows), bool), SPREAD_CHECK_ROWS)]
             self._checks[name] = rows, self.targets.take(rows)
         for ensemble in self.ensembles[1:]:
             self._solve_intercept(ensemble)

@@ -93,7 +93,8 @@ class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
             assert data is not None
             # The family travels by value, so that one defined in a notebook is known here too.
             local = from_bytes(data)[0]
-            local = replace(local, calibration=replace(local.calibration, family=family))
+            calibration = replace(local.calibration, family=family)
+            local = replace(local, calibration=calibration, threads=task_threads())
             for parameter in local.parameters.values():
                 parameter.forest.use_threads(task_threads())
             for batch in batches:

@@ -32,7 +32,7 @@ class LightGBMForest(Forest):
             header, own = _parse(booster)
             for tree, factor in zip(own, factors, strict=True):
                 if factor != 0:
-                    trees.append(_rescale(tree, float(factor)))
+                    trees.append(tree if factor == 1 else _rescale(tree, float(factor)))
         return cls(_assemble(header, trees))
 
     @property

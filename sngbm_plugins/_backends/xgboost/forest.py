@@ -33,6 +33,9 @@ class XGBoostForest(Forest):
 
     @classmethod
     def merge(cls, parts: Sequence[tuple[Any, Array]]) -> Self:
+        (booster, factors), *others = parts
+        if not others and np.array_equal(factors, np.ones(booster.num_boosted_rounds())):
+            return cls(xgb.Booster(model_file=booster.save_raw("ubj")))
         trees = []
         for booster, factors in parts:
             document = _document(booster)
