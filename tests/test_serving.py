@@ -13,6 +13,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import TimeSeriesSplit
 from support import FIXTURES, FORMAT_1_ROWS, estimator, sample
 
 from sngbm_plugins import SNGBMRegressor, export, families, load_model
@@ -71,6 +72,11 @@ def cases(backend):
     yield "masses on logs", fit(rounded * (spending > 0), distribution="zero_inflated_lognormal")
     yield "given bounds", fit(np.clip(draw("normal"), 1, 4), bounds=(1, 4))
     yield "monotone", fit(spending, {"monotone_constraints": (1, 0, 0, 0, 0)})
+    rising = {"monotone_constraints": (1, 0, 0, 0, 0)}
+    yield "monotone within two bounds", fit(np.clip(draw("normal"), 1, 4), rising)
+    yield "monotone with no bound", fit((draw("normal") - 3) * (spending > 0), rising)
+    growing = np.minimum(draw("lognormal") * np.exp(2 * OFFSET), 150)
+    yield "a trend on logs", fit(growing, distribution="lognormal", cv=TimeSeriesSplit(3))
     yield "far from 0", fit(draw("normal") + 1e4)
     yield "large counts", fit(np.round(draw("gamma") * 1e3), distribution="negative_binomial")
     yield (
@@ -124,7 +130,15 @@ def test_both_exports_reproduce_every_kind_of_model(backend, tmp_path):
             y.std(),
         )
         used |= {part for part, value in vars(model.model_.calibration).items() if value}
-    assert used >= {"shape", "limits", "by_error", "by_rank", "masses", "bounds"}
+    assert used >= {
+        "shape",
+        "limits",
+        "by_error",
+        "by_rank",
+        "blend_correction",
+        "masses",
+        "bounds",
+    }
     subprocess.run([sys.executable, "-c", SERVE, tmp_path], check=True)
     for name, (*outputs, spread) in expected.items():
         for served in pickle.loads((tmp_path / name / "served").read_bytes()):

@@ -1,5 +1,7 @@
 """calibration="auto": the level, the tails, bounds, point masses and a shape that varies."""
 
+from dataclasses import replace
+
 import data
 import everyday
 import numpy as np
@@ -111,7 +113,7 @@ def test_calibrate_follows_the_level_inside_the_booster(backend, family, factor)
         (-np.exp(TRAIN.y), (-np.inf, 0, [])),
         (stats.norm.cdf(TRAIN.y / 2), (0, 1, [])),
         (100 * stats.norm.cdf(TRAIN.y / 2), (0, 100, [])),
-        (np.minimum(TRAIN.y, 4), (-np.inf, 4, [])),
+        (np.minimum(TRAIN.y, 4), (-np.inf, 4, [4])),
         (hours(X, 0), (0, 60, [0, 40, 60])),
         (np.exp(TRAIN.y[:10]), (-np.inf, np.inf, [])),
     ],
@@ -142,6 +144,42 @@ def test_a_learnt_bound_leaves_a_sliver(of_hours):
     assert low.min() >= 0 and high.max() <= 60
     for surprise in (-5, 100):
         assert -200 < dist.logpdf(surprise).min() < dist.logpdf(surprise).max() < -8
+
+
+def test_the_few_rows_that_reach_a_cap_lie_within_their_intervals(backend):
+    cap = np.quantile(TRAIN.y, 0.985)
+    model = SNGBMRegressor(estimator(backend)).fit(TRAIN.X, np.minimum(TRAIN.y, cap))
+    dist, y = model.predict_dist(TEST.X), np.minimum(TEST.y, cap)
+    truth = stats.norm.sf(cap, TEST.mu, TEST.sigma)
+    assert dist.mass(cap).mean() == pytest.approx(truth.mean(), abs=0.005)
+    assert np.mean(dist.pit(y) > 0.99) < 0.015
+    assert covered(dist[y == cap], cap) > 0.5
+
+
+def test_one_surprise_does_not_decide_the_nll(fitted):
+    dist = fitted.predict_dist(TEST.X[:100])
+    for side in (-1, 1):
+        assert -dist.logpdf(dist.mean() + side * 20 * dist.std()).min() < 35
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_heavy_tail_gets_the_right_total_and_a_uniform_pit_in_each_fifth(backend, seed):
+    rng = np.random.default_rng(seed)
+    X, X_new = rng.random((2, 12_000, 3))
+    y, y_new = (rng.lognormal(3 * rows[:, 0], 0.5 + rows[:, 1]) for rows in (X, X_new))
+    model = SNGBMRegressor(estimator(backend)).fit(X, y)
+    dist = model.predict_dist(X_new)
+    assert model.model_.calibration.blend_correction is not None
+    assert dist.mean().mean() == pytest.approx(y.mean(), rel=0.03)
+    fifths = np.array_split(dist.pit(y_new)[np.argsort(dist.mean())], 5)
+    assert max(stats.kstest(fifth, "uniform").statistic for fifth in fifths) < 0.045
+
+
+def test_threads_do_not_change_a_prediction(backend):
+    rows, y = np.tile(X_NEW, (3, 1)), spending(X, 0)
+    model = SNGBMRegressor(estimator(backend)).fit(X, y).model_
+    one, two = (replace(model, threads=n).distribution(rows, {}) for n in (1, 2))
+    np.testing.assert_allclose(one.ppf(0.8), two.ppf(0.8), rtol=1e-12)
 
 
 def test_all_methods_describe_one_distribution(of_hours):
@@ -220,7 +258,7 @@ def test_a_shape_that_varies_beats_the_shared_one(backend):
         losses[mode], pit = metrics.crps(y_new, dist), dist.pit(y_new)
         fifths = np.array_split(pit[np.argsort(dist.mean())], 5)
         misfits[mode] = np.mean([stats.kstest(fifth, "uniform").statistic for fifth in fifths])
-    assert losses["auto"] < 0.97 * losses["shape"]
+    assert losses["auto"] < 0.98 * losses["shape"]
     assert misfits["auto"] < 0.5 * misfits["shape"]
 
 

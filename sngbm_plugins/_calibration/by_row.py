@@ -49,6 +49,8 @@ class RowFit:
     support: Support
     # From these rows' errors to the served model's.
     factor: float
+    # The served mu knows more than these rows' did, so they do not show where it errs.
+    folds_differ: bool
 
     def __post_init__(self) -> None:
         self._logs = works_on_logs(self.shared.family)
@@ -74,14 +76,11 @@ class RowFit:
         weight, size = self.unseen.targets.weight, np.minimum(np.abs(self._z), 3)
         return self.unseen.independent_rows(size) * dot(weight, weight) / weight.sum() ** 2
 
-    def _by_error(self, keep_level: bool) -> ErrorQuantiles:
+    def _by_error(self) -> ErrorQuantiles:
         assert self._base.shape is not None
         rows = self._body
         weight, params = self.unseen.targets.weight[rows], take(self._params, rows)
-        table = ErrorQuantiles.fit(self._z[rows], weight, params, self._base.shape, self._worth)
-        # Beside point masses, mu is not the mean of the other outcomes.
-        is_whole = not len(self.support.masses)
-        return table.centred(self._base.shape) if keep_level and is_whole else table
+        return ErrorQuantiles.fit(self._z[rows], weight, params, self._base.shape, self._worth)
 
     @cached_property
     def varies(self) -> bool:
@@ -143,29 +142,21 @@ class RowFit:
         is_crossed = low.min() < limits.low or high.max() > limits.high
         if not (self.support.is_given or is_crossed or (ceiling and self._needs_ceiling)):
             return self.shared
-        if keep_mean and not self._logs and np.isfinite([limits.low, limits.high]).any():
-            ranged = (
-                self._mean_at(limits.low, limits.margin),
-                self._mean_at(limits.high, -limits.margin),
-            )
-            limits = replace(limits, mean_range=(min(ranged), max(ranged)))
-        return self._with(limits)
+        # On logs the limits must be free to cut a tail, and the mean follows sigma anyway.
+        return self._with(limits, keep_mean and not self._logs)
 
-    def varying(self, rank: Array | None, keep_level: bool) -> Calibration:
+    def varying(self, rank: Array | None, keep_mean: bool) -> Calibration:
         """With a shape for each row, and the point masses. `rank` is the rank booster's output."""
-        fitted, params, weight = (
-            self._with(self._limits(True)),
-            self._params,
-            self.unseen.targets.weight,
-        )
+        fitted = self._with(self._limits(True), keep_mean)
+        params, weight = self._params, self.unseen.targets.weight
         if len(self._body):
-            fitted = replace(fitted, by_error=self._by_error(keep_level))
+            fitted = replace(fitted, by_error=self._by_error())
         if rank is not None and len(self._body) >= RANK_ROWS:
             fitted = self._blended(fitted, {**params, "rank": rank})
         if len(values := self.support.masses):
             # Even where the other outcomes do without the rank booster, the masses can use it.
             params = params if rank is None else {**params, "rank": rank}
-            cells = self._on_scale(self.support.cells)
+            cells = self.shared.on_scale(self.support.cells)
             masses = PointMasses.fit(values, cells, self.outcome, weight, params)
             fitted = replace(fitted, masses=masses)
         return fitted
@@ -184,16 +175,18 @@ class RowFit:
         correction = BlendCorrection.fit(blend, z, weight, params, self.factor, self._worth)
         return replace(both, rank_shares=shares, blend_correction=correction)
 
-    def _with(self, limits: Limits) -> Calibration:
+    def _with(self, limits: Limits, keep_mean: bool) -> Calibration:
+        if keep_mean:
+            ends = (
+                self._mean_at(limits.low, limits.margin),
+                self._mean_at(limits.high, -limits.margin),
+            )
+            limits = replace(limits, mean_range=(min(ends), max(ends)))
         bounds = (self.support.low, self.support.high) if self.support.is_given else None
         return replace(self._base, limits=limits, bounds=bounds)
 
-    def _on_scale(self, y: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(y, 0)) if self._logs else y
-
     def _limits(self, ceiling: bool) -> Limits:
-        low, high = self._on_scale(np.array([self.support.low, self.support.high])).tolist()
+        low, high = self.shared.on_scale(np.array([self.support.low, self.support.high])).tolist()
         narrow, typical = np.exp(np.quantile(self._params["psi"], [0.05, 0.5])).tolist()
         y = self.unseen.targets.y[self._body]
         inside = np.minimum(y - low, high - y)
@@ -219,7 +212,7 @@ class RowFit:
         """The mean for a row whose mu reaches a bound: what such rows really had."""
         side, targets = np.sign(margin), self.unseen.targets
         beyond = side * (self._params["mu"] - bound - margin) <= 0
-        if not beyond.any():
+        if self.folds_differ or not beyond.any():
             return bound + margin
         actual = np.average(targets.y[beyond], weights=targets.weight[beyond])
         return float(bound + side * max(side * (actual - bound), abs(margin)))

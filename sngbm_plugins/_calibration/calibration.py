@@ -15,6 +15,7 @@ from .._distributions.warped_normal import WarpedNormal
 from ..families import Family, LogNormal, ZeroInflatedLogNormal
 from ..families._location_scale import LocationScale
 from .blend import BlendCorrection, blended
+from .kept_mean import balanced, body_mean, with_mean
 from .limits import KNOTS, Limits
 from .point_masses import PointMasses
 from .quantile_table import SCORES
@@ -67,18 +68,18 @@ class Calibration:
         params = self.params(outputs, offsets)
         if self.shape is None and self.limits is None:
             return self.family.distribution(params)
-        shape = (
-            self.shape
-            if self.limits is None
-            else self._row_shapes(self.limits, params, offsets, threads)
-        )
+        shape = self.shape
+        log_chances = None if self.masses is None else self.masses.log_chances(params)
+        if self.limits is not None:
+            shape = self._row_shapes(self.limits, params, offsets, threads)
+            shape, log_chances = self._with_kept_mean(self.limits, params, shape, log_chances)
         kind = LogNormalPredictive if works_on_logs(self.family) else LocationScalePredictive
         body = kind(params, shape)
         if self.masses is None and self.bounds is None and "zero" not in params:
             return body
         dist = without_masses(body)
-        if self.masses is not None:
-            dist = PointMassPredictive(body, self.masses.values, self.masses.log_chances(params))
+        if self.masses is not None and log_chances is not None:
+            dist = PointMassPredictive(body, self.masses.values, log_chances)
         dist.limits = self.bounds or dist.limits
         return dist.with_zero(params["zero"]) if "zero" in params else dist
 
@@ -121,6 +122,27 @@ class Calibration:
         with ThreadPoolExecutor(threads) as pool:
             list((pool.map if min(threads, len(parts)) > 1 else map)(fill, parts))
         return WarpedNormal(KNOTS, values)
+
+    def on_scale(self, y: Array) -> Array:
+        """Values of y, on the scale of mu."""
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(y, 0)) if works_on_logs(self.family) else y
+
+    def _with_kept_mean(
+        self, limits: Limits, params: Raw, shape: WarpedNormal, log_chances: Array | None
+    ) -> tuple[WarpedNormal, Array | None]:
+        if limits.mean_range is None:
+            return shape, log_chances
+        mu, sigma = params["mu"][:, None], np.exp(params["psi"])[:, None]
+        wanted, low, high = (
+            (value - mu) / sigma
+            for value in (np.clip(mu, *limits.mean_range), limits.low, limits.high)
+        )
+        if self.masses is None or log_chances is None:
+            return with_mean(shape, wanted, low, high), None
+        masses = (self.on_scale(self.masses.values) - mu) / sigma
+        own = body_mean(shape, masses, np.exp(log_chances), wanted, low, high)
+        return with_mean(shape, own, low, high), balanced(log_chances, np.c_[masses, own] - wanted)
 
     @property
     def error_shape(self) -> Any:

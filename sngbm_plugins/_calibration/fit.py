@@ -11,7 +11,7 @@ from .._collective import ALONE
 from .._data.targets import Targets
 from .._losses import make_loss
 from .._losses.location_scale import CensoredLoss
-from ..families import Family
+from ..families import Family, Normal
 from .by_row import RANK_ROWS, RowFit
 from .calibration import Calibration, has_error_shape, works_on_logs
 from .corrections import shifted
@@ -32,8 +32,8 @@ class Request:
     # "auto", "shape" or "scale".
     mode: str
     support: Support
-    # A booster has monotone constraints, which a shape that varies by row would break.
-    monotone: bool = False
+    # The parameters whose boosters have monotone constraints.
+    monotone: frozenset[str] = frozenset()
 
 
 class CalibrationFit:
@@ -45,7 +45,7 @@ class CalibrationFit:
         loss, first = self._loss, family.parameters[0]
         unseen = replace(unseen, targets=targets)
         error = self._error(unseen)
-        keep_level = rigid = knows_groups(unseen, first, error)
+        keep_level = knows_groups(unseen, first, error, plain_mean=isinstance(family, Normal))
         if loss.least_squares and (reversal := drift(unseen, error)) is not None:
             second = None if unseen.second_output is None else unseen.second_output + reversal
             outputs = {**unseen.outputs, first: unseen.outputs[first] + reversal}
@@ -57,7 +57,10 @@ class CalibrationFit:
         # The stand-ins differ from the served model by more than their number of rows.
         self.folds_differ = keep_level
         self._automatic = request.mode == "auto" and not isinstance(loss, CensoredLoss)
-        self._rigid = rigid or request.monotone or not self._automatic
+        # A shape that varies by row can keep a mean monotone, but not a quantile or a mean of logs.
+        holds_quantiles = request.monotone - (set() if works_on_logs(family) else {first})
+        self._rigid = bool(holds_quantiles) or not self._automatic
+        self._keeps_mean = keep_level or bool(request.monotone) or not self._automatic
         self._rows, self._informative = None, loss.informative(first, targets.y)
         if has_error_shape(family) and self._informative.any():
             self._rows = self._row_fit(request.support, factor)
@@ -79,7 +82,7 @@ class CalibrationFit:
         outcome = np.where(
             np.isin(y, support.masses), np.searchsorted(support.masses, y), kept.sum()
         )
-        return RowFit(self._shared, unseen, outcome, support, factor)
+        return RowFit(self._shared, unseen, outcome, support, factor, self.folds_differ)
 
     @property
     def _varies(self) -> bool:
@@ -87,8 +90,8 @@ class CalibrationFit:
 
     def wants_rank(self, thorough: bool) -> bool:
         """Whether a rank booster may pay, if it is a `thorough` one or else a quick one."""
-        # Ranks know nothing of an offset for psi, and cannot follow a trend.
-        suits = not self.folds_differ and "psi" not in self._unseen.targets.offsets
+        # Ranks know nothing of an offset for psi, and would move the mean.
+        suits = not self._keeps_mean and "psi" not in self._unseen.targets.offsets
         if not (suits and self._informative.sum() >= RANK_ROWS and self._varies):
             return False
         rows = thin(np.flatnonzero(self._informative), ORDER_ROWS)
@@ -100,13 +103,13 @@ class CalibrationFit:
         fitted = self._shared
         if self._rows is not None and self._varies:
             own_rank = None if rank is None else rank[self._informative]
-            fitted = self._rows.varying(own_rank, keep_level=self.folds_differ)
-            if self.folds_differ or fitted.by_error is None:
-                return fitted
+            fitted = self._rows.varying(own_rank, self._keeps_mean)
+        elif self._rows is not None:
+            fitted = self._rows.limited(self._keeps_mean, ceiling=self._automatic)
+        if self._varies and not self._keeps_mean:
+            # The tables have set the mean, so only they can correct it.
             outputs = {**self._unseen.outputs, **({} if rank is None else {"rank": rank})}
             return skewed_to_total(fitted, replace(self._unseen, outputs=outputs))
-        if self._rows is not None:
-            fitted = self._rows.limited(keep_mean=self._rigid, ceiling=self._automatic)
         if self._bends and fitted.shape is not None and fitted.limits is None:
             shape = with_far_tails(fitted.shape, upper=not works_on_logs(fitted.family))
             fitted = replace(fitted, shape=shape)

@@ -18,8 +18,9 @@ CHANCE, LEAST_SQUARES_CHANCE = 1.0, 2.5
 LEAST_SLOPE_GAIN = 0.003
 # With fewer groups, leaving one out biases the slope, and its standard error is unknown.
 SLOPE_GROUPS = 20
-# The served model knows the groups if that would remove this share of the squared error.
-KNOWN_SHARE = 0.25
+# The served model knows the groups if that would remove this share of the squared error. A
+# mean that is right without any correction loses little by going without, so less suffices there.
+KNOWN_SHARE, PLAIN_KNOWN_SHARE = 0.25, 0.03
 # A test part has drifted if its mean error is this many standard errors from 0.
 DRIFT = 3.0
 
@@ -61,12 +62,18 @@ def fit_level(loss: Loss, unseen: Unseen) -> Calibration:
     shift = best.correction(first).intercept + extra * centre
     shift = beyond_chance(shift, unseen.standard_error(gradient) / information.sum(), chance)
     correction = Affine(float(shift - extra * centre), float(1 + extra))
-    if isinstance(loss.family, Normal) and loss.least_squares:
-        # Precise rows weigh most above, and must not cost the others their squared error.
-        free = y - unseen.targets.offsets.get(first, 0.0)
-        if dot(weight, (free - correction(output)) ** 2 - (free - output) ** 2) > 0:
-            return plain
+    if isinstance(loss.family, Normal) and loss.least_squares and _harms(unseen, correction):
+        return plain
     return corrected(plain, first, correction)
+
+
+def _harms(unseen: Unseen, correction: Affine) -> bool:
+    """Precise rows weigh most in a correction. It must not cost the squared error or the total."""
+    weight, output = unseen.targets.weight, unseen.outputs["mu"]
+    free = unseen.targets.y - unseen.targets.offsets.get("mu", 0.0)
+    before, after = free - output, free - correction(output)
+    allowed = max(abs(dot(weight, before)), CHANCE * unseen.standard_error(weight * after))
+    return dot(weight, after**2 - before**2) > 0 or abs(dot(weight, after)) > allowed
 
 
 def served_shift(unseen: Unseen, name: str, slope: float) -> float:
@@ -81,7 +88,7 @@ def served_shift(unseen: Unseen, name: str, slope: float) -> float:
     return float(-slope * gap / 2)
 
 
-def knows_groups(unseen: Unseen, name: str, error: Array) -> bool:
+def knows_groups(unseen: Unseen, name: str, error: Array, plain_mean: bool) -> bool:
     """Whether the served model tells the groups apart, which its stand-ins could not.
 
     Their errors then hold for new groups, but say nothing of how to correct its mean. Memorising
@@ -101,7 +108,7 @@ def knows_groups(unseen: Unseen, name: str, error: Array) -> bool:
         return False
     memorised = dot(weight, move, own) / (dot(weight, own, own) or 1)
     known = dot(weight, move, shared) - memorised * dot(weight, shared, shared)
-    return known > KNOWN_SHARE * dot(weight, error, error)
+    return known > (PLAIN_KNOWN_SHARE if plain_mean else KNOWN_SHARE) * dot(weight, error, error)
 
 
 def drift(unseen: Unseen, error: Array) -> Array | None:

@@ -17,8 +17,8 @@ KNOTS, FAR_WIDTH = np.r_[SCORES[0] - [2, 1], SCORES, SCORES[-1] + [1, 2]], 10.0
 SOFTNESS, TAIL_SLOPE = 0.25, 0.7
 # The least slope between a row's quantiles, over its spread. Ties would earn infinite density.
 LEAST_SLOPE = 1e-9
-# The least spread of a sliver, in sigmas, and the most that keeping the mean may shrink a row.
-LEAST_SPREAD, LEAST_FACTOR = 0.1, 1e-3
+# The least spread of a sliver, in sigmas.
+LEAST_SPREAD = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Limits:
     # curve through `top`, whose first row is psi and whose second is the largest outcome there.
     top: Array | None = None
     headroom: float = 0.0
-    # If set, a row's mean stays mu, clipped to this range.
+    # If set, a row's mean (of ln y, on logs) stays mu, clipped to this range.
     mean_range: tuple[float, float] | None = None
 
     @property
@@ -56,8 +56,7 @@ class Limits:
             excess = np.maximum(z - ceiling, 0)
             z = z - excess + SOFTNESS / sigma * np.log1p(excess * sigma / SOFTNESS)
         if self.mean_range is not None:
-            wanted = (np.clip(mu, *self.mean_range) - mu) / sigma
-            z = z + wanted
+            z = z + (np.clip(mu, *self.mean_range) - mu) / sigma
         low, high = (self.low - mu) / sigma, (self.high - mu) / sigma
         rise = LEAST_SLOPE * (spread + np.abs(z[:, [MIDDLE]]) / 1e3)
         if np.isfinite(self.low):
@@ -73,16 +72,9 @@ class Limits:
             up = np.minimum(up, np.maximum(high - z[:, -1:], np.diff(z[:, -2:])) / 10)
         far_down, far_up = self.far_widths
         lowest, highest = z[:, :1] - down, z[:, -1:] + up
-        shape = WarpedNormal(
+        return WarpedNormal(
             KNOTS, np.c_[lowest - far_down * down, lowest, z, highest, highest + far_up * up]
         )
-        if self.mean_range is None:
-            return shape
-        # Scaling towards a bound moves the mean, and keeps every quantile inside.
-        mean = shape.mean()[:, None]
-        anchor = np.where(np.isfinite(low) & ((mean > wanted) | np.isinf(high)), low, high)
-        factor = np.maximum((wanted - anchor) / (mean - anchor), LEAST_FACTOR)
-        return WarpedNormal(KNOTS, wanted + factor * (shape.values - mean))
 
 
 def _above(z: Array, bound: Array, margin: Array) -> Array:

@@ -5,7 +5,7 @@ that the features predict well. The second works on the ranks of y, with a small
 own. It suits skewed and noisy data, on which the mean says little about a typical outcome.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from .._arrays import Array, Raw
 from .._distributions.warped_normal import WarpedNormal
-from .quantile_table import SCORES, QuantileTable, Ranking, hats, weighted_quantiles
+from .quantile_table import QuantileTable, Ranking, hats, weighted_quantiles
 
 # In normal scores. psi's grid reaches far, as the few rows with a huge sigma are a kind apart.
 PSI_GRID, MU_GRID = np.linspace(-2.7, 2.7, 7), np.linspace(-2, 2, 5)
@@ -42,14 +42,6 @@ class ErrorQuantiles:
         return cls(
             psi, mu, QuantileTable.fit(scores, weight, coordinates, [PSI_GRID, MU_GRID], worth)
         )
-
-    def centred(self, shape: WarpedNormal) -> Self:
-        """With each cell moved, by Newton's method, so that its z has mean 0."""
-        cells, nudge = self.table.quantiles, 0.1
-        for _ in range(4):
-            mean, nudged = (WarpedNormal(SCORES, shape.warp(cells + d)).mean() for d in (0, nudge))
-            cells = cells - np.clip(nudge * mean / (nudged - mean), -1, 1)[:, None]
-        return replace(self, table=replace(self.table, quantiles=cells))
 
     def __call__(self, params: Raw, shape: WarpedNormal) -> Array:
         """Each row's quantiles of z."""

@@ -35,11 +35,11 @@ def fit_shape(z: Array, weight: Array, rows: float, max_tail_slope: float) -> Wa
 
 
 def with_far_tails(shape: WarpedNormal, upper: bool) -> WarpedNormal:
-    """The same shape, but as wide as a row's own in the last millionths of each tail.
+    """The same shape, but as wide as a row's own at the far end of each tail.
 
     No sample reaches that far, and under a Normal's tail one surprise would decide a mean NLL.
     """
-    start = max(KNOTS[-2], np.abs(shape.knots).max())
+    start = max(KNOTS[-1], np.abs(shape.knots).max())
     knots = np.union1d(shape.knots, [-start - 1, -start, start, start + 1])
     values = shape.warp(knots)
     values[0] = min(values[0], values[1] - FAR_WIDTH)

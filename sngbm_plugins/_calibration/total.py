@@ -41,6 +41,8 @@ def shifted_to_total(fitted: Calibration, loss: Loss, unseen: Unseen) -> Calibra
 
 def skewed_to_total(fitted: Calibration, unseen: Unseen) -> Calibration:
     """A table knows its medians well and its tails least, so the tails move."""
+    if fitted.by_error is None:
+        return fitted
     weight, offsets = unseen.targets.weight, unseen.targets.offsets
     mean = fitted.distribution(unseen.outputs, offsets).mean()
     gaps = weight * (_outcomes(fitted, unseen) - mean)

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import ndtri
 
 from .._arrays import Array
+from .._calibration import kept_mean
 from .._calibration import limits as limit_settings
 from .._calibration import point_masses as mass_settings
 from .._calibration.blend import MEAN_WEIGHTS, BlendCorrection
@@ -109,6 +110,8 @@ def _with_error_shape(
         knots, values = shape.knots, mu.graph.constant(shape.values[None])
     else:
         knots, values = limit_settings.KNOTS, _limits(calibration, params, offset)
+    chances = None if calibration.masses is None else _chances(calibration.masses, params)
+    values, chances = _kept_mean(calibration, params, values, chances)
     _, weights, to_nodes = WarpedNormal(knots, knots).quadrature()
     if logs:
         mean = ((mu + sigma * (values @ to_nodes) + np.log(weights)).exp()).total()
@@ -132,7 +135,7 @@ def _with_error_shape(
             knots[0] + (((z - starts) / rises).clip(least, most) * np.diff(knots)).total()
         )
 
-    masses, rest = _masses(calibration, params)
+    masses, rest = _masses(calibration, params, chances)
     bounds = calibration.bounds or (-np.inf, np.inf)
     reached_at = {value: cdf(value) for value in masses}
     quantiles = []
@@ -157,26 +160,29 @@ def _pieces(knots: Array) -> tuple[Array, Array, Array]:
     return pieces, np.where(pieces == 0, -np.inf, 0), np.where(pieces == pieces[-1], np.inf, 1)
 
 
-def _masses(calibration: Calibration, params: Params) -> tuple[dict[float, Value], Any]:
+def _chances(fitted: mass_settings.PointMasses, params: Params) -> Value:
+    terms = [params["mu"] * 0.0 + mass_settings.INTERCEPT_PRIOR]
+    for name, ranking in fitted.rankings.items():
+        scores = _ranking(ranking, params[name])
+        curve = mass_settings.CURVE_PRIOR * _hats(scores, mass_settings.CURVE_GRID)
+        terms += [mass_settings.SLOPE_PRIOR * scores, curve]
+    below, up_to = (
+        normal_cdf((edge - params["mu"]) / params["psi"].exp()) for edge in fitted.cells.T
+    )
+    hints = (join(up_to - below, 1 - (up_to - below).total()) + mass_settings.LEAST_HINT).log()
+    odds = (join(*terms) @ fitted.weights.T + fitted.hint_weight * hints).exp()
+    return odds / odds.total()
+
+
+def _masses(
+    calibration: Calibration, params: Params, chances: Value | None
+) -> tuple[dict[float, Value], Any]:
     """The chance of each point mass, in rising order, and that of the continuous part."""
     masses: dict[float, Value] = {}
     rest: Any = 1.0
-    if (fitted := calibration.masses) is not None:
-        terms = [params["mu"] * 0.0 + mass_settings.INTERCEPT_PRIOR]
-        for name, ranking in fitted.rankings.items():
-            scores = _ranking(ranking, params[name])
-            curve = mass_settings.CURVE_PRIOR * _hats(scores, mass_settings.CURVE_GRID)
-            terms += [mass_settings.SLOPE_PRIOR * scores, curve]
-        below, up_to = (
-            normal_cdf((edge - params["mu"]) / params["psi"].exp()) for edge in fitted.cells.T
-        )
-        hints = (join(up_to - below, 1 - (up_to - below).total()) + mass_settings.LEAST_HINT).log()
-        odds = (join(*terms) @ fitted.weights.T + fitted.hint_weight * hints).exp()
-        chances = odds / odds.total()
-        masses, rest = (
-            {v: chances[k] for k, v in enumerate(fitted.values.tolist())},
-            chances[len(fitted.values)],
-        )
+    if calibration.masses is not None and chances is not None:
+        masses = {v: chances[k] for k, v in enumerate(calibration.masses.values.tolist())}
+        rest = chances[len(masses)]
     if "zero" not in params:
         return masses, rest
     other = logistic(-params["zero"])
@@ -260,8 +266,7 @@ def _limits(calibration: Calibration, params: Params, offset: Any) -> Value:
         excess = (z - ceiling).at_least(0)
         z = z - excess + settings.SOFTNESS / sigma * (1 + excess * sigma / settings.SOFTNESS).log()
     if limits.mean_range is not None:
-        wanted = (mu.clip(*limits.mean_range) - mu) / sigma
-        z = z + wanted
+        z = z + (mu.clip(*limits.mean_range) - mu) / sigma
     low, high, margin = (limits.low - mu) / sigma, (limits.high - mu) / sigma, limits.margin / sigma
     rise = settings.LEAST_SLOPE * (spread + abs(z[MIDDLE]) / 1e3)
 
@@ -279,20 +284,46 @@ def _limits(calibration: Calibration, params: Params, offset: Any) -> Value:
         down = down.at_most((z[0] - low).at_least(first_step) / 10)
         up = up.at_most((high - z[last]).at_least(last_step) / 10)
     far_down, far_up = limits.far_widths
-    values = join(
+    return join(
         z[0] - down * (1 + far_down), z[0] - down, z, z[last] + up, z[last] + up * (1 + far_up)
     )
-    if limits.mean_range is None:
-        return values
-    _, weights, to_nodes = WarpedNormal(settings.KNOTS, settings.KNOTS).quadrature()
-    mean = values @ (to_nodes @ weights)[:, None]
+
+
+def _kept_mean(
+    calibration: Calibration, params: Params, values: Value, chances: Value | None
+) -> tuple[Value, Value | None]:
+    if (limits := calibration.limits) is None or limits.mean_range is None:
+        return values, chances
+    mu, sigma, knots = params["mu"], params["psi"].exp(), limit_settings.KNOTS
+    wanted, low, high = (
+        (v - mu) / sigma for v in (mu.clip(*limits.mean_range), limits.low, limits.high)
+    )
+    _, weights, to_nodes = WarpedNormal(knots, knots).quadrature()
+    own, moved = values @ (to_nodes @ weights)[:, None], wanted
+    if calibration.masses is not None and chances is not None:
+        count, (below, above) = len(calibration.masses.values), kept_mean.SPREAD_KNOTS
+        masses = (calibration.on_scale(calibration.masses.values) - mu) / sigma
+        outcomes, rest = join(masses, own), chances[count]
+        mean = (chances * outcomes).total()
+        spread = (values[above] - values[below]) / (knots[above] - knots[below])
+        within, between = spread * spread, (chances * (outcomes - mean) * (outcomes - mean)).total()
+        moved = own + (wanted - mean) * within / (rest * within + between + 1e-12)
+        first, last, reach = masses[0], masses[count - 1], 2 / (1 + rest)
+        moved = (wanted > last).choose(moved.at_least(last + reach * (wanted - last)), moved)
+        moved = (wanted < first).choose(moved.at_most(first + reach * (wanted - first)), moved)
+        moved = moved.clip((own.at_most(wanted) + low) / 2, (own.at_least(wanted) + high) / 2)
+        gaps = join(masses, moved) - wanted
+        up, down = ((chances * gaps * side).at_least(0).total() for side in (1, -1))
+        chances = chances / ((gaps > 0).choose(up, down) + 1e-300)
+        chances = chances / chances.total()
+    if np.isinf([limits.low, limits.high]).all():
+        return values + (moved - own), chances
     anchor = (
         low
         if np.isinf(limits.high)
         else high
         if np.isinf(limits.low)
-        else (mean > wanted).choose(low, high)
+        else (own > moved).choose(low, high)
     )
-    return wanted + ((wanted - anchor) / (mean - anchor)).at_least(settings.LEAST_FACTOR) * (
-        values - mean
-    )
+    factor = ((moved - anchor) / (own - anchor)).at_least(kept_mean.LEAST_FACTOR)
+    return moved + factor * (values - own), chances

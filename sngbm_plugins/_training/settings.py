@@ -36,12 +36,17 @@ class Settings:
         return self.cv is None or (isinstance(self.cv, str) and self.cv == "auto")
 
     @property
-    def monotone(self) -> bool:
-        """Whether any booster has a monotone constraint."""
+    def monotone(self) -> frozenset[str]:
+        """The parameters whose boosters have a monotone constraint."""
+        first, overrides = self.family.parameters[0], self.config.overrides
         # A given mean is served as it is, whatever the shape.
-        own = {} if self.config.by_backend else self.config.params
-        listed = [p.get("monotone_constraints") for p in (own, *self.config.overrides.values())]
-        return any("1" in str(list(s.values()) if isinstance(s, Mapping) else s) for s in listed)
+        own = {} if self.config.by_backend else {**self.config.params, **overrides.get(first, {})}
+        signs = {n: p.get("monotone_constraints") for n, p in {**overrides, first: own}.items()}
+        return frozenset(
+            n
+            for n, s in signs.items()
+            if "1" in str(list(s.values()) if isinstance(s, Mapping) else s)
+        )
 
 
 def read_settings(
