@@ -75,6 +75,8 @@ def cases(backend):
     rising = {"monotone_constraints": (1, 0, 0, 0, 0)}
     yield "monotone within two bounds", fit(np.clip(draw("normal"), 1, 4), rising)
     yield "monotone with no bound", fit((draw("normal") - 3) * (spending > 0), rising)
+    falling = {"psi": {"monotone_constraints": (-1, 0, 0, 0, 0)}}
+    yield "a floor", fit(spending, rising, booster_params=falling)
     growing = np.minimum(draw("lognormal") * np.exp(2 * OFFSET), 150)
     yield "a trend on logs", fit(growing, distribution="lognormal", cv=TimeSeriesSplit(3))
     yield "far from 0", fit(draw("normal") + 1e4)
@@ -129,7 +131,9 @@ def test_both_exports_reproduce_every_kind_of_model(backend, tmp_path):
             model.predict_quantiles(X_NEW, LEVELS, **given),
             y.std(),
         )
-        used |= {part for part, value in vars(model.model_.calibration).items() if value}
+        used |= {
+            part for part, value in vars(model.model_.calibration).items() if value is not None
+        }
     assert used >= {
         "shape",
         "limits",
@@ -138,6 +142,7 @@ def test_both_exports_reproduce_every_kind_of_model(backend, tmp_path):
         "blend_correction",
         "masses",
         "bounds",
+        "floor",
     }
     subprocess.run([sys.executable, "-c", SERVE, tmp_path], check=True)
     for name, (*outputs, spread) in expected.items():

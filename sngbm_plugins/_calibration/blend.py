@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from .._arrays import Array, Raw
-from .quantile_table import LEVELS, SCORES, STEP, QuantileTable, Ranking
+from .quantile_table import LEVELS, SCORES, STEP, QuantileTable, Ranking, read_at
 
 # Shares are compared by the pinball loss at these of `LEVELS`, from 4% to 96%.
 TRIED = slice(6, 19, 2)
@@ -63,11 +63,7 @@ class BlendCorrection:
 
     def __call__(self, quantiles: Array, params: Raw) -> Array:
         means, gaps = _mean_and_gap(quantiles, params)
-        place = (self.table(self.mean(means), self.gap(gaps)) - SCORES[0]) / STEP
-        piece = np.clip(place.astype(int), 0, len(SCORES) - 2)
-        flat = piece + len(SCORES) * np.arange(len(piece))[:, None]
-        start, end = quantiles.take(flat), quantiles.take(flat + 1)
-        return start + (place - piece) * (end - start)
+        return read_at(quantiles, self.table(self.mean(means), self.gap(gaps)))
 
 
 def _mean_and_gap(quantiles: Array, params: Raw) -> tuple[Array, Array]:

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import chdtrc, rel_entr
 
 from .._arrays import Array, Raw, dot, take, thin
-from .._distributions.location_scale import LogNormalPredictive
 from .._distributions.warped_normal import WarpedNormal
 from .blend import BlendCorrection, best_shares, blended
-from .calibration import Calibration, works_on_logs
-from .limits import Limits
+from .calibration import Calibration
+from .fit_limits import LimitsFit
 from .point_masses import PointMasses
 from .quantile_table import LEVELS, SCORES
 from .row_shape import ErrorQuantiles, RankQuantiles
@@ -28,14 +27,8 @@ LEAST_MISFIT, FALSE_ALARM = 0.005, 1e-3
 LEAST_OUTSIDE = 0.005
 # The rank booster needs this many rows.
 RANK_ROWS = 200
-# The ceiling on ln y lies at least this many typical sigmas above a row's mu, and ln 3 at least.
-HEADROOM_SIGMAS, LEAST_HEADROOM = 4.0, 1.1
-# It lies at the largest outcome of the rows with a psi as high or higher, taken at these shares of
-# the rows, and at this many at least.
-CEILING_BANDS, CEILING_ROWS = np.array([1, 0.3, 0.1, 0.03, 0.01]), 50
-# It is needed if it cuts a deviation that exceeds every outcome by this factor, or the total of
-# the means by this share.
-CEILING_EFFECT, CEILING_SHARE = 2.0, 0.01
+# A table is refitted this often around a mean that is kept.
+KEPT_MEAN_PASSES = 2
 
 
 @dataclass
@@ -49,11 +42,9 @@ class RowFit:
     support: Support
     # From these rows' errors to the served model's.
     factor: float
-    # The served mu knows more than these rows' did, so they do not show where it errs.
     folds_differ: bool
 
     def __post_init__(self) -> None:
-        self._logs = works_on_logs(self.shared.family)
         if self.shared.shape is None:
             # The family's own shape, at the same knots as a row's.
             own = self.shared.family.distribution(dict.fromkeys(("mu", "psi", "zero"), np.zeros(1)))
@@ -64,6 +55,9 @@ class RowFit:
         self._params = self.shared.params(self.unseen.outputs, self.unseen.targets.offsets)
         self._offset = self.unseen.targets.offsets.get("mu", np.zeros(len(self.outcome)))
         self._body = np.flatnonzero(self.outcome == len(self.support.masses))
+        self._limits = LimitsFit(
+            self._base, self.unseen, self._body, self.support, self.folds_differ
+        )
 
     @cached_property
     def _z(self) -> Array:
@@ -87,10 +81,14 @@ class RowFit:
         """Whether these rows show that one shape does not describe them all."""
         if not np.ptp(self.unseen.targets.y) and not len(self.support.masses):
             return False
-        if len(self.support.masses) or self._needs_ceiling:
+        if len(self.support.masses) or self._limits.needs_ceiling:
             return True
         assert self._base.shape is not None
-        shape, weight, limits = self._base.shape, self.unseen.targets.weight, self._limits(False)
+        shape, weight, limits = (
+            self._base.shape,
+            self.unseen.targets.weight,
+            self._limits.limits(False),
+        )
         rows = thin(np.arange(len(weight)), TRIAL_ROWS)
         params, bounds = take(self._params, rows), np.array([[limits.low], [limits.high]])
         below, within = shape.cdf((bounds - params["mu"]) * np.exp(-params["psi"]))
@@ -116,38 +114,13 @@ class RowFit:
                 return True
         return False
 
-    @cached_property
-    def _needs_ceiling(self) -> bool:
-        """Whether some rows owe much of their mean or deviation to outcomes beyond any seen."""
-        if not self._logs:
-            return False
-        rows = np.argsort(self._params["psi"])[-200:]
-        params, offset = take(self._params, rows), self._offset[rows]
-        limited = self._limits(True).shape(self._base.z_quantiles(params, offset), params, offset)
-        with np.errstate(over="ignore"):
-            free, cut = (LogNormalPredictive(params, s) for s in (self._base.shape, limited))
-            deviation, (y, weight) = free.std(), (self.unseen.targets.y, self.unseen.targets.weight)
-            largest = np.exp((y - self._offset).max() + offset)
-            if np.any(deviation > np.maximum(CEILING_EFFECT * cut.std(), largest)):
-                return True
-            return dot(weight[rows], free.mean() - cut.mean()) > CEILING_SHARE * dot(
-                weight, np.exp(y)
-            )
-
     def limited(self, keep_mean: bool, ceiling: bool) -> Calibration:
         """The shared shape, with limits only if they change some row."""
-        assert self._base.shape is not None
-        limits, ends = self._limits(ceiling), self._base.shape.warp(SCORES[[0, -1], None])
-        low, high = self._params["mu"] + np.exp(self._params["psi"]) * ends
-        is_crossed = low.min() < limits.low or high.max() > limits.high
-        if not (self.support.is_given or is_crossed or (ceiling and self._needs_ceiling)):
-            return self.shared
-        # On logs the limits must be free to cut a tail, and the mean follows sigma anyway.
-        return self._with(limits, keep_mean and not self._logs)
+        return self._limits.for_one_shape(keep_mean, ceiling) or self.shared
 
     def varying(self, rank: Array | None, keep_mean: bool) -> Calibration:
         """With a shape for each row, and the point masses. `rank` is the rank booster's output."""
-        fitted = self._with(self._limits(True), keep_mean)
+        fitted = self._limits.applied(self._limits.limits(True), keep_mean)
         params, weight = self._params, self.unseen.targets.weight
         if len(self._body):
             fitted = replace(fitted, by_error=self._by_error())
@@ -159,6 +132,19 @@ class RowFit:
             cells = self.shared.on_scale(self.support.cells)
             masses = PointMasses.fit(values, cells, self.outcome, weight, params)
             fitted = replace(fitted, masses=masses)
+        return fitted
+
+    def around_kept_mean(self, fitted: Calibration) -> Calibration:
+        """The table fits these rows, but keeping the mean moves them off it. So refit it."""
+        if (by_error := fitted.by_error) is None:
+            return fitted
+        unseen = self.unseen.take(thin(self._body, TRIAL_ROWS))
+        targets, params = unseen.targets, fitted.params(unseen.outputs, unseen.targets.offsets)
+        z = (targets.y - params["mu"]) * np.exp(-params["psi"])
+        for _ in range(KEPT_MEAN_PASSES):
+            scores = self.factor * fitted.row_shapes(params, targets.offsets)[0].normal_score(z)
+            table = by_error.table.refitted(scores, targets.weight, self._worth)
+            fitted = replace(fitted, by_error=(by_error := replace(by_error, table=table)))
         return fitted
 
     def _blended(self, by_error: Calibration, params: Raw) -> Calibration:
@@ -174,45 +160,3 @@ class RowFit:
         blend = blended(*quantiles, shares)
         correction = BlendCorrection.fit(blend, z, weight, params, self.factor, self._worth)
         return replace(both, rank_shares=shares, blend_correction=correction)
-
-    def _with(self, limits: Limits, keep_mean: bool) -> Calibration:
-        if keep_mean:
-            ends = (
-                self._mean_at(limits.low, limits.margin),
-                self._mean_at(limits.high, -limits.margin),
-            )
-            limits = replace(limits, mean_range=(min(ends), max(ends)))
-        bounds = (self.support.low, self.support.high) if self.support.is_given else None
-        return replace(self._base, limits=limits, bounds=bounds)
-
-    def _limits(self, ceiling: bool) -> Limits:
-        low, high = self.shared.on_scale(np.array([self.support.low, self.support.high])).tolist()
-        narrow, typical = np.exp(np.quantile(self._params["psi"], [0.05, 0.5])).tolist()
-        y = self.unseen.targets.y[self._body]
-        inside = np.minimum(y - low, high - y)
-        inside = inside[(inside > 0) & (inside < np.inf)]
-        # The margin holds few real outcomes, so that squeezing it does little harm.
-        margin = min(
-            narrow / 10, float(np.quantile(inside, 0.01)) if len(inside) else (high - low) / 10
-        )
-        limits = Limits(low, high, self.support.is_given, margin)
-        if not (self._logs and ceiling):
-            return limits
-        order = np.argsort(-self._params["psi"])
-        last = (
-            np.clip(CEILING_BANDS * len(order), min(CEILING_ROWS, len(order)), None).astype(int) - 1
-        )
-        tops = np.maximum.accumulate((self.unseen.targets.y - self._offset)[order])[last]
-        headroom = max(HEADROOM_SIGMAS * typical, LEAST_HEADROOM)
-        return replace(
-            limits, top=np.array([self._params["psi"][order][last], tops]), headroom=headroom
-        )
-
-    def _mean_at(self, bound: float, margin: float) -> float:
-        """The mean for a row whose mu reaches a bound: what such rows really had."""
-        side, targets = np.sign(margin), self.unseen.targets
-        beyond = side * (self._params["mu"] - bound - margin) <= 0
-        if self.folds_differ or not beyond.any():
-            return bound + margin
-        actual = np.average(targets.y[beyond], weights=targets.weight[beyond])
-        return float(bound + side * max(side * (actual - bound), abs(margin)))

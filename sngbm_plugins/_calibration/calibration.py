@@ -51,6 +51,8 @@ class Calibration:
     masses: PointMasses | None = None
     # Bounds that the user has set, in the units of y.
     bounds: tuple[float, float] | None = None
+    # Under one shape: a bound that many rows reach. What the limits put just under it lies on it.
+    floor: float | None = None
 
     @property
     def boosters(self) -> tuple[str, ...]:
@@ -68,19 +70,22 @@ class Calibration:
         params = self.params(outputs, offsets)
         if self.shape is None and self.limits is None:
             return self.family.distribution(params)
-        shape = self.shape
-        log_chances = None if self.masses is None else self.masses.log_chances(params)
+        shape, log_chances = self.shape, None
         if self.limits is not None:
-            shape = self._row_shapes(self.limits, params, offsets, threads)
-            shape, log_chances = self._with_kept_mean(self.limits, params, shape, log_chances)
+            shape, log_chances = self.row_shapes(params, offsets, threads)
         kind = LogNormalPredictive if works_on_logs(self.family) else LocationScalePredictive
         body = kind(params, shape)
-        if self.masses is None and self.bounds is None and "zero" not in params:
+        if (
+            self.masses is None
+            and self.bounds is None
+            and self.floor is None
+            and "zero" not in params
+        ):
             return body
         dist = without_masses(body)
         if self.masses is not None and log_chances is not None:
             dist = PointMassPredictive(body, self.masses.values, log_chances)
-        dist.limits = self.bounds or dist.limits
+        dist.limits, dist.floor = self.bounds or dist.limits, self.floor
         return dist.with_zero(params["zero"]) if "zero" in params else dist
 
     def z_quantiles(self, params: Raw, offset: Any) -> Array:
@@ -109,8 +114,12 @@ class Calibration:
         low, high = (self.limits.low - mu) / sigma, (self.limits.high - mu) / sigma
         return np.clip(self.by_error(params, self.shape), low, high), by_rank
 
-    def _row_shapes(self, limits: Limits, params: Raw, offsets: Raw, threads: int) -> WarpedNormal:
-        count = len(params["mu"])
+    def row_shapes(
+        self, params: Raw, offsets: Raw, threads: int = 1
+    ) -> tuple[WarpedNormal, Array | None]:
+        """Each row's shape, and the logs of its chances if there are point masses."""
+        limits, count = self.limits, len(params["mu"])
+        assert limits is not None
         values, offset = np.empty((count, len(KNOTS))), offsets.get("mu", np.zeros(count))
 
         def fill(rows: slice) -> None:
@@ -121,7 +130,8 @@ class Calibration:
         parts = blocks(offset, BLOCK_ROWS)
         with ThreadPoolExecutor(threads) as pool:
             list((pool.map if min(threads, len(parts)) > 1 else map)(fill, parts))
-        return WarpedNormal(KNOTS, values)
+        log_chances = None if self.masses is None else self.masses.log_chances(params)
+        return self._with_kept_mean(limits, params, WarpedNormal(KNOTS, values), log_chances)
 
     def on_scale(self, y: Array) -> Array:
         """Values of y, on the scale of mu."""

@@ -100,19 +100,25 @@ class CalibrationFit:
 
     def finish(self, rank: Array | None = None) -> Calibration:
         """`rank` is a booster's output for the normal score of y, on the same unseen rows."""
-        fitted = self._shared
-        if self._rows is not None and self._varies:
-            own_rank = None if rank is None else rank[self._informative]
-            fitted = self._rows.varying(own_rank, self._keeps_mean)
-        elif self._rows is not None:
+        if self._rows is None:
+            return self._with_right_level(self._shared)
+        if not self._varies:
             fitted = self._rows.limited(self._keeps_mean, ceiling=self._automatic)
-        if self._varies and not self._keeps_mean:
-            # The tables have set the mean, so only they can correct it.
-            outputs = {**self._unseen.outputs, **({} if rank is None else {"rank": rank})}
-            return skewed_to_total(fitted, replace(self._unseen, outputs=outputs))
-        if self._bends and fitted.shape is not None and fitted.limits is None:
-            shape = with_far_tails(fitted.shape, upper=not works_on_logs(fitted.family))
-            fitted = replace(fitted, shape=shape)
+            if self._bends and fitted.shape is not None and fitted.limits is None:
+                shape = with_far_tails(fitted.shape, upper=not works_on_logs(fitted.family))
+                fitted = replace(fitted, shape=shape)
+            return self._with_right_level(fitted)
+        own_rank = None if rank is None else rank[self._informative]
+        fitted = self._rows.varying(own_rank, self._keeps_mean)
+        if self._keeps_mean:
+            fitted = self._with_right_level(fitted)
+            # On logs, a wider table would raise the mean of y.
+            return fitted if works_on_logs(fitted.family) else self._rows.around_kept_mean(fitted)
+        # The tables have set the mean, so only they can correct it.
+        outputs = {**self._unseen.outputs, **({} if rank is None else {"rank": rank})}
+        return skewed_to_total(fitted, replace(self._unseen, outputs=outputs))
+
+    def _with_right_level(self, fitted: Calibration) -> Calibration:
         if self.folds_differ:
             return fitted
         if not isinstance(self._loss, CensoredLoss):
@@ -120,9 +126,8 @@ class CalibrationFit:
         if self._loss.least_squares:
             return fitted
         first = self._loss.parameters[0]
-        return shifted(
-            fitted, first, served_shift(self._unseen, first, fitted.correction(first).slope)
-        )
+        slope = fitted.correction(first).slope
+        return shifted(fitted, first, served_shift(self._unseen, first, slope))
 
 
 def calibrate_on(

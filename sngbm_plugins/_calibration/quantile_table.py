@@ -28,6 +28,15 @@ def weighted_quantiles(rising: Array, weight: Array, levels: Array) -> Array:
     return np.interp(levels * reached[-1], reached - weight / 2, rising[rows])
 
 
+def read_at(quantiles: Array, scores: Array) -> Array:
+    """Each row's quantiles at other normal scores than `SCORES`. The outer pieces run on."""
+    place = (scores - SCORES[0]) / STEP
+    piece = np.clip(place.astype(int), 0, len(SCORES) - 2)
+    flat = piece + len(SCORES) * np.arange(len(quantiles))[:, None]
+    start, end = quantiles.take(flat), quantiles.take(flat + 1)
+    return start + (place - piece) * (end - start)
+
+
 @dataclass(frozen=True)
 class Ranking:
     """Takes a value to its normal score among the calibration rows, and no further than theirs."""
@@ -75,6 +84,12 @@ class QuantileTable:
             weights = (weights[:, None] * hats(scores[order], grid)).reshape(-1, len(error))
             quantiles = _refined(np.repeat(quantiles, len(grid), axis=0), error, weights, worth)
         return cls(grids[0], grids[1], quantiles)
+
+    def refitted(self, scores: Array, weight: Array, worth: float) -> Self:
+        """Read at other levels, so that outcomes which now get these normal scores fit it."""
+        order = np.argsort(scores)
+        wanted = _refined(SCORES[None], np.clip(scores[order], -4, 4), weight[None, order], worth)
+        return replace(self, quantiles=read_at(self.quantiles, wanted))
 
     def skewed(self, amount: float) -> Self:
         """With the same medians, a longer upper tail and a shorter lower one."""

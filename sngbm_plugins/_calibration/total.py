@@ -22,7 +22,7 @@ TRIAL_SKEW, MOST_SKEW = 0.02, 0.15
 
 
 def shifted_to_total(fitted: Calibration, loss: Loss, unseen: Unseen) -> Calibration:
-    """Under one shape for all rows, mu moves, if the gap is beyond chance."""
+    """Where mu sets the mean, it moves, if the gap is beyond chance."""
     on_logs = works_on_logs(loss.family) or isinstance(loss, LogMeanLoss)
     if not (on_logs or has_error_shape(loss.family)):
         return fitted
@@ -33,6 +33,11 @@ def shifted_to_total(fitted: Calibration, loss: Loss, unseen: Unseen) -> Calibra
     )
     with np.errstate(over="ignore"):
         mean, variance = dist.mean(), dist.var()
+    if fitted.limits is not None and fitted.limits.mean_range is not None and not on_logs:
+        # Clipping the means to a range is a sure bias, which only the rows inside can take back.
+        inside = np.isclose(mean, dist.params["mu"], rtol=0, atol=1e-6 * np.sqrt(variance))
+        gap = dot(weight, unseen.targets.y - mean)
+        return shifted(fitted, "mu", gap / max(weight[inside].sum(), weight.sum() / 2))
     if not (gap := _gap(unseen, _outcomes(fitted, unseen) - mean, variance)):
         return fitted
     shift = np.log1p(gap / dot(weight, mean)) if on_logs else gap / weight.sum()

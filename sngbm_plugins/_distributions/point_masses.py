@@ -15,7 +15,8 @@ class PointMassPredictive(Predictive):
     """A mixture of some rising `values` and a continuous `body`.
 
     `log_chances` has a column for each value, and a last one for the body. No quantile leaves
-    `limits`, beyond which the body has no probability to speak of.
+    `limits`, beyond which the body has no probability to speak of. What the body has at or under
+    `floor` counts as a point mass there.
     """
 
     def __init__(
@@ -24,21 +25,22 @@ class PointMassPredictive(Predictive):
         values: Array,
         log_chances: Array,
         limits: tuple[float, float] = (-np.inf, np.inf),
+        floor: float | None = None,
     ) -> None:
-        self.params = body.params
+        self.params, self.floor = body.params, floor
         self.body, self.values, self.log_chances, self.limits = body, values, log_chances, limits
         chances = np.exp(log_chances)
         self._masses, self._rest = chances[:, :-1], chances[:, -1]
 
     def __getitem__(self, rows: Any) -> Self:
         log_chances = np.atleast_2d(self.log_chances[rows])
-        return type(self)(self.body[rows], self.values, log_chances, self.limits)
+        return type(self)(self.body[rows], self.values, log_chances, self.limits, self.floor)
 
     def with_zero(self, log_odds: Array) -> "PointMassPredictive":
         """Exactly 0 at these odds, and else this distribution, whose values are all positive."""
         log_chances = np.c_[log_expit(log_odds), self.log_chances + log_expit(-log_odds)[:, None]]
         return PointMassPredictive(
-            self.body, np.r_[0, self.values], log_chances, (0, self.limits[1])
+            self.body, np.r_[0, self.values], log_chances, (0, self.limits[1]), self.floor
         )
 
     def _over_masses(self, terms: Array) -> Array:
@@ -54,7 +56,13 @@ class PointMassPredictive(Predictive):
         return np.sqrt(self._over_masses((self.values - mean[:, None]) ** 2) + self._rest * of_body)
 
     def mass(self, y: ArrayLike) -> Array:
-        return self._over_masses(self._matches(y))
+        return self._over_masses(self._matches(y)) + self._on_floor(y)
+
+    def _on_floor(self, y: ArrayLike) -> Any:
+        if self.floor is None:
+            return 0.0
+        is_floor = np.isclose(y, self.floor, rtol=2.0**-23, atol=0)
+        return is_floor * self._rest * np.maximum(self.body.cdf(self.floor), 1e-300)
 
     def _matches(self, y: ArrayLike) -> Array:
         # At float32's precision, since a native matrix holds its labels so.
@@ -68,6 +76,9 @@ class PointMassPredictive(Predictive):
         at_mass = np.where(matches, self.log_chances[:, :-1], 0.0).sum(axis=-1)
         density = self.log_chances[:, -1] + self.body.logpdf(y)
         density = np.where((y < self.limits[0]) | (y > self.limits[1]), -np.inf, density)
+        if self.floor is not None:
+            on_floor = self._on_floor(y)
+            density = np.log(on_floor, out=density, where=on_floor > 0)
         return np.where(matches.any(axis=-1), at_mass, density)
 
     def cdf(self, y: ArrayLike) -> Array:
@@ -89,7 +100,10 @@ class PointMassPredictive(Predictive):
             high = np.where(reached, high, np.minimum(high, value))
         with np.errstate(divide="ignore", invalid="ignore"):
             level = np.where(q == 1, 1.0, np.where(q <= passed, 0.0, (q - passed) / self._rest))
-        inside = np.clip(self.body.ppf(np.minimum(level, 1)), low, high)
+        inside = self.body.ppf(np.minimum(level, 1))
+        if self.floor is not None:
+            inside = np.where(level > 0, np.maximum(inside, self.floor), inside)
+        inside = np.clip(inside, low, high)
         return np.where((q < 0) | (q > 1), np.nan, inside)
 
     def _partial_mean(self, y: Array, upper: bool) -> Array:

@@ -125,7 +125,8 @@ def _with_error_shape(
         inside = mu + sigma * (
             values[0] + (((score - knots[:-1]) / np.diff(knots)).clip(least, most) * rises).total()
         )
-        return inside.exp() if logs else inside
+        inside = inside.exp() if logs else inside
+        return inside if calibration.floor is None else inside.at_least(calibration.floor)
 
     def cdf(y: float) -> Any:
         if logs and y <= 0:
