@@ -18,8 +18,8 @@ PLAIN = {
     "lightgbm": LGBMRegressor(**CONFIG, verbose=-1),
 }
 # Generated sets by their rows, and real ones with the number of splits.
-SETS = {"1000": 3, "3000": 3, "10000": 3, "50000": 1, "140000": 1}
-SETS |= {"concrete": 5, "kin8nm": 2, "power": 2, "bike_hourly": 2, "protein": 1, "diamonds": 1}
+SETS = {"1000": 8, "3000": 8, "10000": 3, "50000": 3, "140000": 3}
+SETS |= {"concrete": 10, "kin8nm": 3, "power": 3, "bike_hourly": 3, "protein": 3, "diamonds": 3}
 
 
 def splits(name):

@@ -78,14 +78,14 @@ def main():
     parser.add_argument("--backends", nargs="+", default=["xgboost", "lightgbm"])
     parser.add_argument("--variants", nargs="+", default=list(VARIANTS), help="or peers' names")
     parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     # A process for each fit, so that its peak memory is its own.
     pool = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
     for size in arguments.sizes:
         for backend in arguments.backends:
             runs = []
-            # New data for each repeat: which splits a fit happens on moves its RMSE by a percent.
+            # New data for each repeat: which splits a fit happens on moves its RMSE by up to 3%.
             for seed in range(arguments.repeats):
                 shape = *map(int, size.split("x")), arguments.rounds, seed
                 run = pd.DataFrame(

@@ -4,22 +4,18 @@ Lower is better for all but `coverage` and `accuracy`. The proper scores follow 
 Raftery (2007); `mape` and `accuracy` are those of the SN-GBM paper.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
-from sklearn.feature_selection import RFE
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._arrays import Array
 from ._data.targets import as_vector, check_weights, read_labels
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
+from ._estimators.scoring import DistributionScorer, unwrapped
 
 __all__ = [
     "accuracy",
@@ -403,72 +399,12 @@ def predict_dist(estimator: Any, X: Any, **arguments: Any) -> Predictive:
     Predictive
         One object for all rows, in the units of y.
     """
-    model, X = _unwrapped(estimator, X)
+    model, X = unwrapped(estimator, X)
     dist: Predictive = model.predict_dist(X, **arguments)
     return dist
 
 
-def _unwrapped(estimator: Any, X: Any) -> tuple[Any, Any]:
-    """The model inside scikit-learn's wrappers, and the features as they reach it."""
-    if isinstance(estimator, FrozenEstimator):
-        return _unwrapped(estimator.estimator, X)
-    if isinstance(estimator, Pipeline):
-        return _unwrapped(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
-    if hasattr(estimator, "best_estimator_"):
-        return _unwrapped(estimator.best_estimator_, X)
-    if isinstance(estimator, RFE):
-        return _unwrapped(estimator.estimator_, estimator.transform(X))
-    if not hasattr(estimator, "predict_dist"):
-        raise TypeError(
-            f"{type(estimator).__name__} gives no distribution. One can come through a Pipeline, a "
-            'fitted search, RFE or FrozenEstimator. For a log target, use distribution="lognormal".'
-        )
-    return estimator, X
-
-
-class _DistributionScorer:
-    """A scikit-learn scorer. It returns the negated score, so that higher is better."""
-
-    def __init__(self, score: Callable[..., float]) -> None:
-        self.score = score
-
-    def __repr__(self) -> str:
-        return f"{self.score.__name__}_scorer"
-
-    def __call__(
-        self,
-        estimator: Any,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        base_margin: Any = None,
-        censoring: Any = None,
-    ) -> float:
-        model, X = _unwrapped(estimator, X)
-        if censoring is None and getattr(getattr(model, "model_", None), "is_censored", False):
-            raise ValueError(
-                "The model was fitted with censoring, so the scorer needs it too: turn on "
-                "scikit-learn's metadata routing, or pass censoring=0 for exact outcomes."
-            )
-        dist = model.predict_dist(X, base_margin=base_margin)
-        if censoring is None or not np.any(censoring):
-            return -self.score(y, dist, sample_weight)
-        if self.score is not nll:
-            raise ValueError(f"{self!r} cannot score rows with censoring. Use nll_scorer.")
-        return -nll(y, dist, sample_weight, censoring=censoring)
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        request = MetadataRequest(owner=repr(self))
-        for name in ("sample_weight", "base_margin", "censoring"):
-            request.score.add_request(param=name, alias=True)
-        return request
-
-    def _accept_sample_weight(self) -> bool:
-        """A search asks this of each of several scorers, and has no public way to."""
-        return True
-
-
-nll_scorer = _DistributionScorer(nll)
+nll_scorer = DistributionScorer(nll, takes_censoring=True)
 """The negated `nll`, for ``scoring=`` in scikit-learn."""
-crps_scorer = _DistributionScorer(crps)
+crps_scorer = DistributionScorer(crps)
 """The negated `crps`, for ``scoring=`` in scikit-learn."""

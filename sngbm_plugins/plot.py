@@ -13,6 +13,7 @@ from . import explain, metrics
 from ._data.targets import as_vector
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
+from ._estimators.regressor import as_local
 
 __all__ = [
     "accuracy_by_uncertainty",
@@ -286,7 +287,7 @@ def learning_curve(model: Any, metric: str = "nll", ax: Axes | None = None) -> A
     matplotlib.axes.Axes
         The Axes drawn on.
     """
-    history = (model.to_local() if hasattr(model, "to_local") else model).evals_result_
+    history = as_local(model).evals_result_
     if not history or any(metric not in scores for scores in history.values()):
         recorded = sorted({name for scores in history.values() for name in scores})
         raise ValueError(f"No {metric!r} was recorded, only {recorded}. Fit with an eval_set.")
