@@ -19,8 +19,9 @@ LEAST_GAIN = 0.002
 MEAN_GRID, GAP_GRID = np.linspace(-2, 2, 7), np.linspace(-1.3, 1.3, 3)
 # The mean of a row's quantiles is about their sum with these weights.
 MEAN_WEIGHTS = np.exp(-(SCORES**2) / 2) / np.exp(-(SCORES**2) / 2).sum()
-# These rows have shaped the blend already, so each tells less the second time.
-REUSED_WORTH = 0.5
+# These rows have shaped the blend already, so each tells much less the second time. At full worth,
+# a few extreme rows of a small table would decide the outer cells.
+REUSED_WORTH = 0.1
 
 
 def best_shares(first: Array, second: Array, z: Array, weight: Array) -> tuple[float, float] | None:
