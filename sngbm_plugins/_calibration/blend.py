@@ -22,6 +22,8 @@ MEAN_WEIGHTS = np.exp(-(SCORES**2) / 2) / np.exp(-(SCORES**2) / 2).sum()
 # These rows have shaped the blend already, so each tells much less the second time. At full worth,
 # a few extreme rows of a small table would decide the outer cells.
 REUSED_WORTH = 0.1
+# About this many numbers were fitted to them, so new rows err more by as many over the rows.
+FITTED_NUMBERS = 15
 
 
 def best_shares(first: Array, second: Array, z: Array, weight: Array) -> tuple[float, float] | None:
@@ -56,10 +58,11 @@ class BlendCorrection:
         piece = np.count_nonzero(quantiles[:, 1:-1] < z[:, None], axis=1)
         start, end = (quantiles[np.arange(len(z)), piece + k] for k in (0, 1))
         scores = SCORES[piece] + STEP * np.clip((z - start) / np.maximum(end - start, 1e-12), -1, 2)
+        scores *= factor * (1 + FITTED_NUMBERS / len(z))
         means, gaps = _mean_and_gap(quantiles, params)
         mean, gap = Ranking.of(means), Ranking.of(gaps)
         coordinates, grids = [mean(means), gap(gaps)], [MEAN_GRID, GAP_GRID]
-        table = QuantileTable.fit(factor * scores, weight, coordinates, grids, REUSED_WORTH * worth)
+        table = QuantileTable.fit(scores, weight, coordinates, grids, REUSED_WORTH * worth)
         return cls(mean, gap, table)
 
     def __call__(self, quantiles: Array, params: Raw) -> Array:
