@@ -94,9 +94,11 @@ class CalibrationFit:
         suits = not self._keeps_mean and "psi" not in self._unseen.targets.offsets
         if not (suits and self._informative.sum() >= RANK_ROWS and self._varies):
             return False
+        if thorough:
+            return True
         rows = thin(np.flatnonzero(self._informative), ORDER_ROWS)
         moments = np.cov(stats.rankdata([self._unseen.outputs["mu"][rows], self._y[rows]], axis=1))
-        return thorough or moments[0, 1] <= CLOSE_ORDER * np.sqrt(moments[0, 0] * moments[1, 1])
+        return moments[0, 1] <= CLOSE_ORDER * np.sqrt(moments[0, 0] * moments[1, 1])
 
     def finish(self, rank: Array | None = None) -> Calibration:
         """`rank` is a booster's output for the normal score of y, on the same unseen rows."""

@@ -61,12 +61,10 @@ class PointMassPredictive(Predictive):
     def _on_floor(self, y: ArrayLike) -> Any:
         if self.floor is None:
             return 0.0
-        is_floor = np.isclose(y, self.floor, rtol=2.0**-23, atol=0)
-        return is_floor * self._rest * np.maximum(self.body.cdf(self.floor), 1e-300)
+        return _equals(y, self.floor) * self._rest * np.maximum(self.body.cdf(self.floor), 1e-300)
 
     def _matches(self, y: ArrayLike) -> Array:
-        # At float32's precision, since a native matrix holds its labels so.
-        return np.isclose(_column(y), self.values, rtol=2.0**-23, atol=0)
+        return _equals(_column(y), self.values)
 
     def _reached(self, y: ArrayLike) -> Array:
         return (self.values <= _column(y)) | self._matches(y)
@@ -124,3 +122,8 @@ def without_masses(body: LocationScalePredictive) -> PointMassPredictive:
 
 def _column(y: ArrayLike) -> Array:
     return np.asarray(y, dtype=float)[..., None]
+
+
+def _equals(y: ArrayLike, values: ArrayLike) -> Array:
+    """At float32's precision, since a native matrix holds its labels so."""
+    return np.isclose(y, values, rtol=2.0**-23, atol=0)

@@ -10,7 +10,7 @@ from .._arrays import Affine, Array, Raw
 from .._backends.config import thread_count
 from .._backends.forecaster import Forecaster
 from .._backends.protocol import Forest, Start
-from .._calibration.calibration import Calibration, has_error_shape
+from .._calibration.calibration import BLOCK_ROWS, Calibration, has_error_shape
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Schema
 from .._distributions.predictive import Predictive
@@ -93,7 +93,9 @@ class Model:
 
     def distribution(self, X: Any, offsets: Raw) -> Predictive:
         outputs, offsets = self.outputs(X, offsets)
-        dist = self.calibration.distribution(outputs, offsets, thread_count(self.threads))
+        # Counting the cores takes a tenth of one row's time, and one block needs no threads.
+        threads = thread_count(self.threads) if X.shape[0] > BLOCK_ROWS else 1
+        dist = self.calibration.distribution(outputs, offsets, threads)
         if self.given and has_error_shape(self.family):
             # As for every model, `params` are what the exported boosters give.
             dist.params["mu"] = outputs["mu"]
