@@ -18,6 +18,9 @@ FIXTURES = ROOT / "tests" / "fixtures"
 # What release 0.1.0 trained its saved models on, and what it predicted for the first five rows.
 FORMAT_1_ROWS = pd.read_csv(FIXTURES / "format1" / "rows.csv", float_precision="round_trip")
 FORMAT_1 = json.loads((FIXTURES / "format1" / "expected.json").read_text())
+# Rows that release 0.2.0's saved models have not seen, and what it predicted for the first twelve.
+FORMAT_2_ROWS = pd.read_csv(FIXTURES / "format2" / "rows.csv")
+FORMAT_2 = json.loads((FIXTURES / "format2" / "expected.json").read_text())
 needs_data = pytest.mark.skipif(
     not data.FOLDER.is_dir(), reason="the real data sets are absent; set SNGBM_DATA to their folder"
 )

@@ -26,7 +26,17 @@ from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
-from support import FIXTURES, FORMAT_1, FORMAT_1_ROWS, ROOT, covered, estimator, run_page
+from support import (
+    FIXTURES,
+    FORMAT_1,
+    FORMAT_1_ROWS,
+    FORMAT_2,
+    FORMAT_2_ROWS,
+    ROOT,
+    covered,
+    estimator,
+    run_page,
+)
 from xgboost.spark import SparkXGBRegressor
 
 from sngbm_plugins import SNGBMRegressor, explain, metrics
@@ -118,14 +128,22 @@ def test_a_pipeline_is_tuned_saved_and_loaded(spark, tmp_path):
     np.testing.assert_array_equal(scored.prediction, local.predict(scored[names].to_numpy()))
 
 
-def test_what_format_1_saved_still_opens(spark):
-    folder, frame = FIXTURES / "format1", spark.createDataFrame(FORMAT_1_ROWS[:5])
+@pytest.mark.parametrize(
+    ("version", "new", "expected", "family"),
+    [
+        (1, FORMAT_1_ROWS[:5], FORMAT_1["spark"], "lognormal"),
+        (2, FORMAT_2_ROWS[:12], FORMAT_2["spark"], "student_t"),
+    ],
+    ids=["format 1", "format 2"],
+)
+def test_what_earlier_releases_saved_still_opens(spark, version, new, expected, family):
+    folder = FIXTURES / f"format{version}"
     model = PipelineModel.load(str(folder / "spark_pipeline_model"))
-    rows = model.transform(frame).drop("features").toPandas()
+    rows = model.transform(spark.createDataFrame(new)).drop("features").toPandas()
     found = np.c_[rows.prediction, rows.prediction_std, np.stack(rows.prediction_quantiles)]
-    np.testing.assert_allclose(found, FORMAT_1["spark"], rtol=1e-6)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
     stage = Pipeline.load(str(folder / "spark_pipeline")).getStages()[-1]
-    assert stage._settings()[0].family.name == "lognormal"
+    assert stage._settings()[0].family.name == family
     assert NLLEvaluator.load(str(folder / "spark_evaluator")).getOrDefault("nll_col") == "loss"
 
 
