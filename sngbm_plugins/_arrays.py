@@ -1,10 +1,13 @@
 """Type names for arrays, and the small array helpers that every layer shares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = Array | slice
@@ -34,11 +37,39 @@ def take(raw: Raw, rows: Rows) -> dict[str, Array]:
     return {name: values[rows] for name, values in raw.items()}
 
 
+def as_floats(values: Any) -> Array:
+    """As a float array. One that an export is recording stays as it is."""
+    return values if hasattr(values, "graph") else np.asarray(values, dtype=float)
+
+
+def times(rows: Array, matrix: Array) -> Array:
+    """rows @ matrix, outside BLAS, in which a row's result would depend on its batch."""
+    return np.einsum("nk,kj->nj", rows, matrix)
+
+
+def entries(table: Array, columns: Array) -> Array:
+    """Each row's entries in its own `columns`, as `take_along_axis` gives them more slowly."""
+    if not isinstance(table, np.ndarray):
+        return np.take_along_axis(table, columns, axis=-1)
+    return table.take(columns + np.arange(0, table.size, table.shape[1])[:, None])
+
+
+def random_stream(seed: Any, purpose: str, *keys: int) -> np.random.Generator:
+    """Random numbers that repeat no stream which a user has drawn from the same seed.
+
+    Folds from the very permutation that had shuffled the rows would sort them again.
+    """
+    if not isinstance(seed, int | np.integer):
+        return np.random.default_rng(seed)
+    spawn_key = (*f"sngbm {purpose}".encode(), *keys)
+    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=spawn_key))
+
+
 def thin(rows: Array, limit: int) -> Array:
     """At most `limit` of `rows`, in order. Drawn at random, as a stride could match a season."""
     if len(rows) <= limit:
         return rows
-    chosen = np.random.default_rng(0).choice(len(rows), limit, replace=False, shuffle=False)
+    chosen = random_stream(0, "thin").choice(len(rows), limit, replace=False, shuffle=False)
     return rows[np.sort(chosen)]
 
 
@@ -55,6 +86,16 @@ def blocks(values: Array, size: int = 32_768) -> list[slice]:
 def dot(*vectors: Array) -> float:
     """The sum of the products, outside BLAS, whose threads would fight the boosters'."""
     return float(np.einsum(",".join("i" * len(vectors)), *vectors))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On small matrices, NumPy's and SciPy's BLAS threads only wait for each other's cores."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def mix_bits(keys: Array) -> Array:

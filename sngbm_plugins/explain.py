@@ -110,7 +110,7 @@ def quantile_contributions(
 
     def at(moved: tuple[str, ...]) -> Array:
         params = {n: ends[n] - (0 if n in moved else moves[n]) for n in names}
-        return replace(calibration, corrections={}).distribution(params, offsets).ppf(quantile)
+        return replace(calibration, corrections={}).in_blocks(params, offsets).ppf(quantile)
 
     sizes = range(len(names) + 1)
     values = {frozenset(s): at(s) for size in sizes for s in itertools.combinations(names, size)}

@@ -16,7 +16,7 @@ from ._backends.protocol import Forest
 from ._estimators.mixin import as_levels
 from ._estimators.regressor import as_local
 from ._export.formulas import mean_and_quantiles
-from ._export.graph import Graph, Value
+from ._export.graph import Graph
 from ._model.file import write_whole
 from ._model.model import Model
 
@@ -120,9 +120,9 @@ def _describe(
         booster = parameter.forest.export(slope, intercept * with_start, schema, "base_score")
         forests[name] = type(parameter.forest)(booster)
     boosters = {
-        name: Value(graph, name) + _start(model, name, forest) for name, forest in forests.items()
+        name: graph.input(name) + _start(model, name, forest) for name, forest in forests.items()
     }
-    offsets = {name: Value(graph, f"offset_{name}") for name in model.offset_names}
+    offsets = {name: graph.input(f"offset_{name}") for name in model.offset_names}
     mean, values = mean_and_quantiles(model, boosters, offsets, levels)
     categories = backend.served_categories(schema)
     description = {

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from ._arrays import Array, blocks, dot
+from ._arrays import Array, blocks, dot, random_stream
+from ._calibration.support import Support
 from ._data.targets import as_vector, check_weights, read_labels
 from ._distributions.location_scale import LocationScalePredictive
-from ._distributions.point_masses import without_masses
 from ._distributions.predictive import Predictive
 from ._distributions.warped_normal import WarpedNormal
 
@@ -204,7 +204,7 @@ def total(
     """
     if not isinstance(dependence, Dependence):
         raise TypeError("total needs what fit_dependence returns. Rows are rarely independent.")
-    rows, rng = len(dist), np.random.default_rng(random_state)
+    rows, rng = len(dist), random_stream(random_state, "total")
     draws = int(np.clip(_SIMULATED // rows, _LEAST_DRAWS, _MOST_DRAWS)) if draws is None else draws
     amount = as_vector(1.0 if amount is None else amount, "amount", rows)
     if (bad := np.count_nonzero(~np.isfinite(amount))) or draws < 100:
@@ -290,6 +290,6 @@ def _as_distribution(quantiles: Array, mean: Array) -> Predictive:
     if never_negative:
         np.divide(mean, mean + scale * error, out=factor, where=mean > 0)
     shape = WarpedNormal(_TOTAL_SCORES, factor[:, None] * (z - error[:, None]))
-    dist = without_masses(LocationScalePredictive({"mu": mean, "psi": np.log(scale)}, shape))
-    dist.limits = (0.0 if never_negative else -np.inf, np.inf)
-    return dist
+    shape = WarpedNormal.through(_TOTAL_SCORES, mean[:, None] + scale[:, None] * shape.values)
+    shape = Support(0.0 if never_negative else -np.inf).confine(shape, 0 * mean)
+    return LocationScalePredictive.of_rows({"mu": mean, "psi": np.log(scale)}, shape)

@@ -12,7 +12,7 @@ from .protocol import Forest
 
 # From a model's sum of trees, which the backends call its margin or raw score, to its forecast.
 RESPONSES: dict[str, Callable[[Array], Array]] = {
-    "identity": np.asarray,
+    "identity": lambda margin: margin,
     "exp": np.exp,
     "logistic": expit,
     "softplus": lambda margin: np.logaddexp(0, margin),

@@ -165,7 +165,9 @@ class Backend(Protocol):
     def main_names(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters with their aliases resolved."""
 
-    def small_trees(self, depth: int, leaf_size: int, sample: float) -> dict[str, Any]: ...
+    def small_trees(
+        self, depth: int, leaf_size: int, ridge: int, sample: float
+    ) -> dict[str, Any]: ...
 
     def native_params(
         self, params: Mapping[str, Any], schema: Schema, seed: int, threads: int

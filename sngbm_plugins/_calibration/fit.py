@@ -1,143 +1,108 @@
-"""Fit a calibration: the level, then what all rows share, then what each row needs."""
+"""Fit a calibration: the family's parameters, one shape, and the whole model if it is needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtri, stdtrit
 
-from .._arrays import Array, Raw, thin
-from .._collective import ALONE
-from .._data.targets import Targets
-from .._losses import make_loss
-from .._losses.location_scale import CensoredLoss
-from ..families import Family, Normal
-from .by_row import RANK_ROWS, RowFit
+from .._arrays import Affine, Array, one_blas_thread
+from .._losses.base import LogMeanLoss
+from .._losses.location_scale import NormalLoss
+from ..families import Family, Gamma, Normal
 from .calibration import Calibration, has_error_shape, works_on_logs
-from .corrections import shifted
-from .level import drift, fit_level, knows_groups, served_shift
-from .shape import with_far_tails
-from .shared import fit_shared
+from .corrections import CHANCE, fit_spread, refit, warn_if_overdispersed
+from .knots import both_curves, with_terms
+from .likelihood import Likelihood
+from .one_shape import fit_one_shape, suffices
+from .sample import Sample
 from .support import Support
-from .total import shifted_to_total, skewed_to_total
-from .unseen import CALIBRATION_ROWS, Unseen
+from .total import with_right_total
+from .unseen import Unseen
 
-# From this rank correlation between mu and y, a quick rank booster adds next to nothing.
-CLOSE_ORDER, ORDER_ROWS = 0.85, 5_000
+# If this share of the rows lie on one point mass, psi mostly learns where the boosters for mu have
+# memorised the rare others. That betrays those rows' own outcomes, so one sigma replaces it.
+DOMINANT_SHARE = 0.85
 
 
 @dataclass(frozen=True)
 class Request:
     family: Family
-    # "auto", "shape" or "scale".
+    # "auto", "monotone", "shape" or "scale".
     mode: str
     support: Support
     # The parameters whose boosters have monotone constraints.
     monotone: frozenset[str] = frozenset()
+    # mu comes from a model of the user's, which need not forecast the mean.
+    is_given: bool = False
 
 
-class CalibrationFit:
-    """Fitted in two steps, so that the caller can train a rank booster where one may help."""
-
-    def __init__(self, request: Request, unseen: Unseen) -> None:
-        family, self._y = request.family, unseen.targets.y
-        self._loss, targets = make_loss(family, unseen.targets, ALONE, robust=True)
-        loss, first = self._loss, family.parameters[0]
-        unseen = replace(unseen, targets=targets)
-        error = self._error(unseen)
-        keep_level = knows_groups(unseen, first, error, plain_mean=isinstance(family, Normal))
-        if loss.least_squares and (reversal := drift(unseen, error)) is not None:
-            second = None if unseen.second_output is None else unseen.second_output + reversal
-            outputs = {**unseen.outputs, first: unseen.outputs[first] + reversal}
-            unseen, keep_level = replace(unseen, outputs=outputs, second_output=second), True
-        level = Calibration(family) if keep_level else fit_level(loss, unseen)
-        self._bends = request.mode != "scale"
-        self._shared, factor = fit_shared(loss, unseen, level, self._bends)
-        self._unseen = unseen
-        # The stand-ins differ from the served model by more than their number of rows.
-        self.folds_differ = keep_level
-        self._automatic = request.mode == "auto" and not isinstance(loss, CensoredLoss)
-        # A shape that varies by row can keep a mean monotone, but not a quantile or a mean of logs.
-        holds_quantiles = request.monotone - (set() if works_on_logs(family) else {first})
-        self._rigid = bool(holds_quantiles) or not self._automatic
-        self._keeps_mean = keep_level or bool(request.monotone) or not self._automatic
-        self._rows, self._informative = None, loss.informative(first, targets.y)
-        if has_error_shape(family) and self._informative.any():
-            self._rows = self._row_fit(request.support, factor)
-
-    def _error(self, unseen: Unseen) -> Array:
-        """The first parameter's natural gradient, reversed: y - mu, under least squares."""
-        loss, first, y = self._loss, self._loss.parameters[0], unseen.targets.y
-        raw = Calibration(loss.family).params(unseen.outputs, unseen.targets.offsets)
-        gradient, hessian = loss.tree_targets(first, raw, y)
-        return -gradient / (1 if hessian is None else hessian) * loss.informative(first, y)
-
-    def _row_fit(self, support: Support, factor: float) -> RowFit:
-        unseen, y = self._unseen.take(self._informative), self._y[self._informative]
-        if isinstance(self._loss, CensoredLoss):
-            unseen = replace(unseen, targets=replace(unseen.targets, y=unseen.targets.y[:, 0]))
-        # The zero-inflated family has a booster for zero.
-        kept = support.masses > (0 if "zero" in self._loss.parameters else -np.inf)
-        support = replace(support, masses=support.masses[kept], cells=support.cells[kept])
-        outcome = np.where(
-            np.isin(y, support.masses), np.searchsorted(support.masses, y), kept.sum()
-        )
-        return RowFit(self._shared, unseen, outcome, support, factor, self.folds_differ)
-
-    @property
-    def _varies(self) -> bool:
-        return self._rows is not None and not self._rigid and self._rows.varies
-
-    def wants_rank(self, thorough: bool) -> bool:
-        """Whether a rank booster may pay, if it is a `thorough` one or else a quick one."""
-        # Ranks know nothing of an offset for psi, and would move the mean.
-        suits = not self._keeps_mean and "psi" not in self._unseen.targets.offsets
-        if not (suits and self._informative.sum() >= RANK_ROWS and self._varies):
-            return False
-        if thorough:
-            return True
-        rows = thin(np.flatnonzero(self._informative), ORDER_ROWS)
-        moments = np.cov(stats.rankdata([self._unseen.outputs["mu"][rows], self._y[rows]], axis=1))
-        return moments[0, 1] <= CLOSE_ORDER * np.sqrt(moments[0, 0] * moments[1, 1])
-
-    def finish(self, rank: Array | None = None) -> Calibration:
-        """`rank` is a booster's output for the normal score of y, on the same unseen rows."""
-        if self._rows is None:
-            return self._with_right_level(self._shared)
-        if not self._varies:
-            fitted = self._rows.limited(self._keeps_mean, ceiling=self._automatic)
-            if self._bends and fitted.shape is not None and fitted.limits is None:
-                shape = with_far_tails(fitted.shape, upper=not works_on_logs(fitted.family))
-                fitted = replace(fitted, shape=shape)
-            return self._with_right_level(fitted)
-        own_rank = None if rank is None else rank[self._informative]
-        fitted = self._rows.varying(own_rank, self._keeps_mean)
-        if self._keeps_mean:
-            fitted = self._with_right_level(fitted)
-            # On logs, a wider table would raise the mean of y.
-            return fitted if works_on_logs(fitted.family) else self._rows.around_kept_mean(fitted)
-        # The tables have set the mean, so only they can correct it.
-        outputs = {**self._unseen.outputs, **({} if rank is None else {"rank": rank})}
-        return skewed_to_total(fitted, replace(self._unseen, outputs=outputs))
-
-    def _with_right_level(self, fitted: Calibration) -> Calibration:
-        if self.folds_differ:
-            return fitted
-        if not isinstance(self._loss, CensoredLoss):
-            fitted = shifted_to_total(fitted, self._loss, self._unseen)
-        if self._loss.least_squares:
-            return fitted
-        first = self._loss.parameters[0]
-        slope = fitted.correction(first).slope
-        return shifted(fitted, first, served_shift(self._unseen, first, slope))
-
-
-def calibrate_on(
-    outputs_at: Callable[[Array], Raw], targets: Targets, groups: Array | None, request: Request
+@one_blas_thread()
+def fit_calibration(
+    request: Request, rows: Unseen, grow_rank: Callable[[], Array] | None = None
 ) -> Calibration:
-    """Calibrate a finished model, whose outputs on rows that it has not seen come on demand."""
-    rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
-    outputs = dict(outputs_at(rows))
-    rank = outputs.pop("rank", None)
-    codes = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
-    return CalibrationFit(request, Unseen(targets.take(rows), outputs, codes)).finish(rank)
+    """`grow_rank` gives a booster's output for the normal score of y, on the same unseen rows."""
+    (loss, unseen), family = rows.as_read_by(request.family), request.family
+    first, is_censored = loss.parameters[0], unseen.targets.y.ndim == 2
+    fitted = Calibration(family, support=request.support, mode=request.mode)
+    # Least squares is unbiased. Other losses bias a booster, so little evidence of that will do.
+    if not unseen.knows_more and (request.is_given or not loss.least_squares):
+        # The robust loss would find the errors' mode, and this is to find their mean.
+        plain = replace(loss, robust=False) if isinstance(loss, NormalLoss) else loss
+        fitted = refit(plain, unseen, fitted, first, CHANCE if loss.least_squares else 1.0)
+    fitted = fit_spread(loss, unseen, fitted, request.mode != "scale")
+    if has_error_shape(family) and np.isfinite(unseen.y).any():
+        fitted, unseen = _with_shapes(request, fitted, unseen, None if is_censored else grow_rank)
+    if has_error_shape(family) or isinstance(family, Gamma):
+        fitted = _for_new_rows(fitted, unseen)
+
+    if unseen.on_known_groups is not None:
+        # Known groups get a new group's spread, which must not raise their mean.
+        unseen = unseen.with_output(first, unseen.on_known_groups)
+    is_mu = isinstance(family, Normal) and not (request.is_given or fitted.transformation)
+    if (has_error_shape(family) or isinstance(loss, LogMeanLoss)) and not (is_mu or is_censored):
+        fitted = with_right_total(fitted, unseen)
+    warn_if_overdispersed(fitted, unseen)
+    return fitted.corrected(first, Affine(-unseen.served_shift * fitted.correction(first).slope))
+
+
+def _with_shapes(
+    request: Request, fitted: Calibration, unseen: Unseen, grow_rank: Callable[[], Array] | None
+) -> tuple[Calibration, Unseen]:
+    """With the fewest terms that the rows allow. The rows may get the rank booster's output."""
+    support, mode = request.support, request.mode
+    if not support.masses and mode != "monotone":
+        shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
+        if mode != "auto" or suffices(shared, Sample.of(unseen, shared)):
+            return shared, unseen
+
+    # Terms could move a row away from mu, or undo a constraint. The normal family's point
+    # prediction is mu itself, so that stays monotone whatever they do.
+    constrained = request.monotone - ({"mu"} if isinstance(request.family, Normal) else set())
+    has_terms = mode == "auto" and not (unseen.knows_more or constrained)
+    if has_terms and grow_rank:
+        unseen = unseen.with_output("rank", grow_rank())
+    sample = Sample.of(unseen, fitted)
+    on_one = max(
+        (np.average(sample.y == m, weights=sample.weight) for m in support.masses), default=0
+    )
+    # With one sigma for all rows, every quantile rises with mu.
+    one_sigma = mode == "monotone" or (
+        on_one > DOMINANT_SHARE and "psi" not in unseen.targets.offsets
+    )
+    start = both_curves(sample, support, works_on_logs(request.family), one_sigma)
+    likelihood = Likelihood(with_terms(start, sample) if has_terms else start, sample, support)
+    return replace(fitted, transformation=likelihood.transformation(likelihood.maximum())), unseen
+
+
+def _for_new_rows(fitted: Calibration, unseen: Unseen) -> Calibration:
+    """From the errors that were measured to those of the served model."""
+    params = fitted.params(unseen.outputs, unseen.targets.offsets)
+    y = np.log(unseen.y) if isinstance(fitted.family, Gamma) else unseen.y
+    rows = max(unseen.independent_rows(np.abs(y - params["mu"]) * np.exp(-params["psi"])), 2)
+    # A 90% interval must be this much wider because its centre and scale rest on few rows.
+    margin = stdtrit(rows - 1, 0.95) / ndtri(0.95) * np.sqrt((rows + 1) / (rows - 1))
+    if (model := fitted.transformation) is None:
+        return fitted.corrected("psi", Affine(np.log(margin * unseen.error_ratio)))
+    a = replace(model.a, knots=margin * unseen.error_ratio * model.a.knots)
+    return replace(fitted, transformation=replace(model, a=a))

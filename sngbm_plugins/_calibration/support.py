@@ -9,28 +9,66 @@ import numpy as np
 from .._arrays import Array
 from .._collective import Collective
 from .._data.targets import Targets
+from .._distributions.location_scale import Point
+from .._distributions.warped_normal import WarpedNormal
 from .unseen import CALIBRATION_ROWS
 
-# A value is a point mass if this share of the rows have it, and at least this many.
-MASS_SHARE, MASS_ROWS = 0.03, 8
-# The smallest or largest value needs fewer, and is then a bound too. Rows that lie on a bound
-# would otherwise fall outside every interval.
-CAP_SHARE, CAP_ROWS = 0.005, 5
+# A value is a point mass if this share of the rows have it, and this many. The smallest and the
+# largest need only the second pair: rows on a bound would otherwise fall outside every interval.
+MASS, CAP = (0.03, 8), (0.005, 5)
 # Fewer rows than this can all have one sign by chance.
 BOUND_ROWS = 30
 # A target of 0 or more is a share, or a percentage, if its largest value lies in this range.
 SHARES = {1.0: 0.75, 100.0: 90.0}
+# Beyond a learnt bound lies at most the tail past this normal score, 0.016%, so that one surprise
+# does not make a likelihood infinite.
+TAIL_SCORE = 3.6
 
 
 @dataclass(frozen=True)
 class Support:
-    low: float
-    high: float
-    # The user set the bounds, so they leave no sliver of probability beyond.
-    is_given: bool
-    masses: Array
-    # For each mass, the range of outcomes that lie nearer to it than to any other seen.
-    cells: Array
+    """On the scale of mu."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    masses: tuple[float, ...] = ()
+    # The masses and the finite bounds, each with its value in the units of y.
+    points: tuple[Point, ...] = ()
+    # The tail beyond a bound: its width, which is 0 if the user set the bounds, and its start.
+    tail_width: float = 0.0
+    tail_score: float = TAIL_SCORE
+    # A bound yields by as much as an offset lies outside this range.
+    offset_range: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.low > -np.inf or self.high < np.inf
+
+    @property
+    def given(self) -> tuple[float, float] | None:
+        """The bounds, if the user has set them."""
+        return (self.low, self.high) if self.is_bounded and not self.tail_width else None
+
+    def confine(self, shapes: WarpedNormal, offset: Array) -> WarpedNormal:
+        """Put what each row has beyond a bound on that bound."""
+        excess = offset - np.clip(offset, *self.offset_range)
+        if self.low > -np.inf:
+            shapes = self._above(shapes, self.low + np.minimum(excess, 0))
+        if self.high < np.inf:
+            shapes = _mirrored(self._above(_mirrored(shapes), -self.high - np.maximum(excess, 0)))
+        return shapes
+
+    def _above(self, shapes: WarpedNormal, bound: Array) -> WarpedNormal:
+        score, bound = shapes.normal_score(bound)[:, None], bound[:, None]
+        # Always less likely than the other side of the bound, or a mean could lie beyond it.
+        tail = -np.maximum(abs(score) + 1, self.tail_score)
+        scores = [tail - 1, tail, score, np.maximum(shapes.knots, score)]
+        values = [bound - self.tail_width, bound, bound, np.maximum(shapes.values, bound)]
+        return WarpedNormal.through(*(np.concatenate(v, axis=-1) for v in (scores, values)))
+
+
+def _mirrored(shapes: WarpedNormal) -> WarpedNormal:
+    return WarpedNormal.through(-shapes.knots[..., ::-1], -shapes.values[..., ::-1])
 
 
 def check_bounds(bounds: Any) -> tuple[float, float] | None:
@@ -48,36 +86,56 @@ def check_bounds(bounds: Any) -> tuple[float, float] | None:
     )
 
 
-def learn_support(targets: Targets, bounds: Any, mode: str | None, workers: Collective) -> Support:
+def learn_support(
+    targets: Targets, bounds: Any, mode: str | None, logs: bool, workers: Collective
+) -> Support:
+    """Under one shape nothing is learnt, and there are only the user's bounds."""
     counted, given = targets.weight > 0, check_bounds(bounds)
-    if given and (
-        outside := workers.count(counted & ((targets.y < given[0]) | (targets.y > given[1])))
-    ):
+    outside = given and workers.count(counted & ((targets.y < given[0]) | (targets.y > given[1])))
+    if outside:
         raise ValueError(f"y lies outside bounds={given} in {outside} row(s).")
-    nothing = Support(*(given or (-np.inf, np.inf)), bool(given), np.empty(0), np.empty((0, 2)))
-    # A censored target's limits and ties are those of the recording, not of the outcome.
-    if mode != "auto" or (targets.censoring is not None and workers.count(targets.censoring != 0)):
-        return nothing
-    sample = workers.gather(targets.y[workers.sample(counted, CALIBRATION_ROWS)])
-    values, counts = np.unique(sample, return_counts=True)
-    if len(values) == 1:
-        return nothing
-    enough = np.full(len(values), max(MASS_SHARE * len(sample), MASS_ROWS))
-    enough[[0, -1]] = max(CAP_SHARE * len(sample), CAP_ROWS)
-    chosen = np.flatnonzero(counts >= enough)
-    edges = np.r_[-np.inf, (values[1:] + values[:-1]) / 2, np.inf]
-    low, high = nothing.low, nothing.high
-    if not given and bounds is not None and len(sample) >= BOUND_ROWS:
-        low, high = _learn_bounds(targets.y, counted, values[chosen], workers)
-    return Support(low, high, bool(given), values[chosen], np.c_[edges[chosen], edges[chosen + 1]])
+    # On logs, a zero is the business of the family's own booster.
+    counted = counted & (targets.y > 0) if logs else counted
+    least, most = targets.label_bounds()
+    exact = workers.gather(targets.y[workers.sample(counted & (least == most), CALIBRATION_ROWS)])
+    values, counts = np.unique(exact, return_counts=True)
+    masses, ends = np.empty(0), given or (-np.inf, np.inf)
+    if mode not in ("shape", "scale") and len(values) > 1:
+        enough = np.full(len(values), max(MASS[0] * len(exact), MASS[1]))
+        enough[[0, -1]] = max(CAP[0] * len(exact), CAP[1])
+        masses = values[counts >= enough]
+        if not given and bounds is not None and len(exact) >= BOUND_ROWS:
+            ends = _bounds(*_range(least, most, counted, workers), masses)
+    spread = float(np.std(np.log(exact) if logs else exact)) if len(exact) else 0.0
+    points = points_at(np.union1d(masses, ends), logs, spread)
+    low, high, *on_scale = (_on_scale(y, logs) for y in (*ends, *masses))
+    if given:
+        return Support(low, high, tuple(on_scale), points)
+    offset = targets.offsets.get("mu", np.zeros(1))
+    offsets = _range(offset, offset, counted, workers) if "mu" in targets.offsets else (0.0, 0.0)
+    return Support(low, high, tuple(on_scale), points, spread, offset_range=offsets)
 
 
-def _learn_bounds(
-    y: Array, counted: Array, masses: Array, workers: Collective
-) -> tuple[float, float]:
-    own = [[y.min(initial=1e308, where=counted), y.max(initial=-1e308, where=counted)]]
-    extremes = workers.gather(np.array(own))
-    least, most = float(extremes[:, 0].min()), float(extremes[:, 1].max())
+def _on_scale(y: float, logs: bool) -> float:
+    return float(y if not logs else np.log(y) if y > 0 else -np.inf)
+
+
+def points_at(values: Any, logs: bool, spread: float) -> tuple[Point, ...]:
+    """They match at float32's precision, since a native matrix holds its labels so."""
+    return tuple(
+        Point(float(y), _on_scale(y, logs), min(2.0**-23 * (1 if logs else abs(y)), spread / 1e4))
+        for y in values
+        if np.isfinite(_on_scale(y, logs))
+    )
+
+
+def _range(least: Array, most: Array, rows: Array, workers: Collective) -> tuple[float, float]:
+    own = [least.min(initial=1e308, where=rows), most.max(initial=-1e308, where=rows)]
+    extremes = workers.gather(np.array([own]))
+    return float(extremes[:, 0].min()), float(extremes[:, 1].max())
+
+
+def _bounds(least: float, most: float, masses: Array) -> tuple[float, float]:
     low, high = 0.0 if least >= 0 else -np.inf, 0.0 if most <= 0 else np.inf
     for whole, start in SHARES.items():
         high = whole if least >= 0 and start <= most <= whole else high

@@ -1,14 +1,20 @@
 """The input of calibration."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Raw, Rows, dot, take
+from .._arrays import Array, Raw, Rows, dot, random_stream, take
+from .._collective import ALONE
 from .._data.targets import Targets
+from .._losses import Loss, make_loss
+from ..families import Family
 
-# More rows than this would slow calibration without changing it.
-CALIBRATION_ROWS = 100_000
+# Calibration looks at so many rows, and fits the likelihood to a sample of the second number. More
+# would cost time and change little.
+CALIBRATION_ROWS, FITTED_ROWS = 100_000, 20_000
 
 
 @dataclass(frozen=True)
@@ -22,37 +28,65 @@ class Unseen:
     outputs: Raw
     # Codes from 0 up. The rows of a group may share their errors.
     groups: Array | None = None
-    # Codes from 0 up for the user's own test parts, which may differ in time or place.
-    parts: Array | None = None
-    # The first parameter from a second stand-in that has not seen the row either, or NaN.
-    second_output: Array | None = None
-    # The first parameter from the served model, where that has learnt from these rows.
-    served_output: Array | None = None
-    # The share of the variance between stand-ins that the served model averages out, if any.
-    variance_removed: float = 0.0
-    # The served model's training rows over a stand-in's.
-    row_ratio: float = 1.0
-    # The stand-ins have learnt from other rows of the same groups.
-    groups_are_known: bool = False
+    # The served model's errors on new rows over these, and how much higher its first output is.
+    error_ratio: float = 1.0
+    served_shift: float = 0.0
+    # It knows groups or periods that the stand-ins did not, so they cannot show where it errs.
+    knows_more: bool = False
+    # Its own first output on these rows, if it knows their groups.
+    on_known_groups: Array | None = None
+
+    @classmethod
+    def of(cls, outputs_at: Callable[[Array], Raw], targets: Targets, groups: Any) -> "Unseen":
+        """For a finished model, whose outputs on rows that it has not seen come on demand."""
+        rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
+        codes = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+        return cls(targets.take(rows), outputs_at(rows), codes)
+
+    def as_read_by(self, family: Family) -> tuple[Loss, "Unseen"]:
+        """The family's loss, and these rows with the targets as that reads them."""
+        loss, targets = make_loss(family, self.targets, ALONE, robust=True)
+        return loss, replace(self, targets=targets)
+
+    @property
+    def y(self) -> Array:
+        """The targets, without the ends that a censored loss keeps beside them."""
+        return self.targets.y if self.targets.y.ndim == 1 else self.targets.y[:, 0]
 
     def take(self, rows: Rows) -> "Unseen":
-        optional = self.groups, self.parts, self.second_output, self.served_output
-        groups, parts, second, served = (v if v is None else v[rows] for v in optional)
-        targets, outputs = self.targets.take(rows), take(self.outputs, rows)
-        return replace(
-            self,
-            targets=targets,
-            outputs=outputs,
-            groups=groups,
-            parts=parts,
-            second_output=second,
-            served_output=served,
-        )
+        optional = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        outputs = take(self.outputs, rows)
+        return replace(self, targets=self.targets.take(rows), outputs=outputs, **optional)
 
-    def standard_error(self, terms: Array) -> float:
-        """That of the sum of terms with mean 0, allowing for what a group's rows share."""
+    def with_output(self, name: str, values: Array) -> "Unseen":
+        return replace(self, outputs={**self.outputs, name: values})
+
+    def thinned(self, limit: int, *telling: Array) -> "Unseen":
+        """A Poisson sample of about `limit` rows, weighted to stand for all.
+
+        Rare events and small segments lie at the ends of y or of an output, or of the `telling`
+        columns, so rows there are likelier to be kept.
+        """
+        weight, columns = self.targets.weight, telling or (self.y, *self.outputs.values())
+        if len(weight) <= limit:
+            return self
+        chance = np.minimum(weight * (0.6 * limit / weight.sum()), 1)
+        for rising, column in ((np.sort(column), column) for column in columns):
+            for factor in (1, 4, 16, 64):
+                count = min(factor * limit // (20 * len(columns)), len(weight) // 2)
+                is_outer = (column < rising[count]) | (column > rising[-1 - count])
+                chance = np.maximum(chance, is_outer / factor)
+        rows = random_stream(0, "telling").random(len(weight)) < chance
+        return replace(self, targets=replace(self.targets, weight=weight / chance)).take(rows)
+
+    def standard_error(self, terms: Array, variance: float = 0.0) -> float:
+        """That of the sum of terms with mean 0, allowing for what a group's rows share.
+
+        The `variance` that a model expects of the sum counts too: a few rows can agree by chance,
+        and a sample of a heavy tail looks tamer than it is.
+        """
         totals = terms if self.groups is None else np.bincount(self.groups, terms)
-        return float(np.sqrt(max(dot(totals, totals), dot(terms, terms))))
+        return float(np.sqrt(max(dot(totals, totals), dot(terms, terms), variance)))
 
     def independent_rows(self, size: Array) -> float:
         """How many independent rows would tell as much about the errors' `size` (NaN: no row)."""

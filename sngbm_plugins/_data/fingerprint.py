@@ -18,7 +18,7 @@ CELLS_PER_ROW = 200
 # A column is cut at least this finely, through a line that joins this many of its quantiles.
 LEAST_BINS, QUANTILES = 8, 17
 # The target is cut more finely, to tell an entity's next outcome from its last one.
-LEAST_TARGET_BINS = 32
+LEAST_TARGET_BINS = 256
 # A share of seen rows this small cannot narrow the intervals much.
 HARMLESS_SHARE = 0.02
 # The chance of taking new rows for seen ones, even if they coincide twice as often as expected.
@@ -42,6 +42,7 @@ class Fingerprint:
     # The chance that a training row has one of the keys, and that a new row has.
     recall: float
     chance: float
+    target_bins: int = LEAST_TARGET_BINS
 
     @classmethod
     def of(
@@ -72,7 +73,7 @@ class Fingerprint:
         """`step` moves each row's target up or down by a cell."""
         keys = np.zeros(len(rows), np.uint64)
         for column, quantiles in zip(self.columns, self.quantiles, strict=True):
-            bins = max(self.bins, LEAST_TARGET_BINS) if column < 0 else self.bins
+            bins = max(self.bins, self.target_bins) if column < 0 else self.bins
             levels = np.linspace(0, bins, QUANTILES) + step * (column < 0)
             values: Any = y[rows] if column < 0 else X[:, column][rows]
             values = _as_float32(values.toarray().ravel() if sparse.issparse(values) else values)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, Raw, gauss_legendre
+from .._arrays import Array, Raw, as_floats, gauss_legendre, random_stream
 
 
 class Predictive(ABC):
@@ -29,7 +29,7 @@ class Predictive(ABC):
     """
 
     def __init__(self, params: Raw) -> None:
-        self.params = {name: np.asarray(raw, dtype=float) for name, raw in params.items()}
+        self.params = {name: as_floats(raw) for name, raw in params.items()}
 
     def __len__(self) -> int:
         return len(next(iter(self.params.values())))
@@ -259,7 +259,7 @@ class Predictive(ABC):
             Uniform, if the distributions are right.
         """
         jump = self.mass(y)
-        return self.cdf(y) - jump * np.random.default_rng(random_state).random(jump.shape)
+        return self.cdf(y) - jump * random_stream(random_state, "pit").random(jump.shape)
 
     def relative_std(self) -> Array:
         """Compute std / |mean|. For an exact log-normal this is sqrt(exp(sigma²) - 1).

@@ -1,15 +1,21 @@
-"""The error shape: a Normal bent by a monotone piecewise-linear map."""
+"""A Normal bent by a monotone piecewise-linear map: the form of every calibrated distribution.
 
-from collections.abc import Iterator
-from typing import Any
+The exports record these formulas as they run, so they keep to what `_export/graph.py` knows.
+"""
+
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from .._arrays import Array, gauss_legendre
+from .._arrays import Array, entries
 
 LOG_SQRT_2PI = 0.5 * float(np.log(2 * np.pi))
+# The outer pieces run on to this normal score, which stands for infinity.
+FAR = 1e6
+# A moment takes no piece for narrower than this, in normal scores, or it would be all rounding.
+NARROWEST = 1e-5
 
 
 def normal_pdf(u: Array) -> Array:
@@ -18,11 +24,32 @@ def normal_pdf(u: Array) -> Array:
 
 def log_normal_mass(low: Array, high: Array) -> Array:
     """log P(low < U < high) for a standard Normal, accurate in both tails."""
-    mirrored = low > 0
-    inner = log_ndtr(np.where(mirrored, -low, high))
-    outer = log_ndtr(np.where(mirrored, -high, low))
+    # The interval or its mirror image, whichever lies lower.
+    inner, outer = log_ndtr(np.minimum(high, -low)), log_ndtr(np.minimum(low, -high))
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(high > low, inner + np.log1p(-np.exp(outer - inner)), -np.inf)
+
+
+def _masses(edges: Array) -> Array:
+    """The standard Normal's probability between each two edges, accurate in both tails."""
+    is_upper = np.where(edges > 0, 1.0, 0.0)
+    return np.diff((1 - 2 * is_upper) * ndtr(-abs(edges))) + np.diff(is_upper)
+
+
+def _entries(table: Array, position: Array) -> Array:
+    """From a table that all rows share, or from each row's own."""
+    if table.ndim == 1:
+        return np.take(table, position)
+    # Where several values are asked of each row, the rows run along the last axis.
+    return entries(table, position[..., None])[..., 0]
+
+
+def _piece(edges: Array, x: Any, side: str) -> Array:
+    """The piece that holds x. On an edge, that is the one to its `side`."""
+    if edges.ndim == 1:
+        return np.searchsorted(edges[1:-1], x, side)  # type: ignore[call-overload]
+    inner, x = edges[:, 1:-1], np.expand_dims(x, -1)
+    return np.count_nonzero(inner < x if side == "left" else inner <= x, axis=-1)
 
 
 class WarpedNormal:
@@ -47,51 +74,45 @@ class WarpedNormal:
         if len(self.knots) < 2 or falls:
             raise ValueError("An error shape needs at least two knots and values, both rising.")
 
+    @classmethod
+    def through(cls, knots: Array, values: Array) -> Self:
+        """Without checks. Rows may have their own knots too, and a flat piece is a point mass."""
+        shape = cls.__new__(cls)
+        shape.knots, shape.values = knots, values
+        return shape
+
     def __repr__(self) -> str:
-        return f"<WarpedNormal of {len(self.knots) - 1} piece(s)>"
+        return f"<WarpedNormal of {self.knots.shape[-1] - 1} piece(s)>"
 
     def take(self, rows: Any) -> "WarpedNormal":
         """The shapes of some rows."""
-        if self.values.ndim == 1:
-            return self
-        return WarpedNormal(self.knots, np.atleast_2d(self.values[rows]))
+        tables = self.knots, self.values
+        return self.through(*(t if t.ndim == 1 else np.atleast_2d(t[rows]) for t in tables))
 
-    def _line(self, piece: Any) -> tuple[Array, Array]:
-        """The intercept and slope of T on a piece."""
-        rows = (np.arange(len(self.values)),) if self.values.ndim == 2 else ()
-        start, end = self.values[*rows, piece], self.values[*rows, piece + 1]
-        slope = (end - start) / (self.knots[piece + 1] - self.knots[piece])
-        return start - slope * self.knots[piece], slope
-
-    def _pieces(self) -> Iterator[tuple[float, float, Array, Array]]:
-        edges = np.r_[-np.inf, self.knots[1:-1], np.inf]
-        for piece in range(len(edges) - 1):
-            yield edges[piece], edges[piece + 1], *self._line(piece)
+    def _line(self, piece: Array) -> tuple[Array, Array, Array]:
+        """The knot and the value at which a piece starts, and its slope."""
+        knot, value = _entries(self.knots, piece), _entries(self.values, piece)
+        width = np.maximum(_entries(self.knots, piece + 1) - knot, 1e-100)
+        return knot, value, (_entries(self.values, piece + 1) - value) / width
 
     def warp(self, u: ArrayLike) -> Array:
         """T(u)."""
-        intercept, slope = self._line(np.searchsorted(self.knots[1:-1], u))
-        return intercept + slope * u
+        knot, value, slope = self._line(_piece(self.knots, u, "left"))
+        with np.errstate(invalid="ignore"):
+            return value + np.where(slope > 0, slope * (u - knot), 0 * np.clip(u, -1, 1))
 
-    def normal_score(self, z: ArrayLike) -> Array:
-        """The u for which T(u) = z."""
-        return self._unwarp(z)[0]
+    def normal_score(self, z: ArrayLike, side: str = "right") -> Array:
+        """The u for which T(u) = z. Of the many at a point mass, the last to this `side`."""
+        return self._unwarp(z, side)[0]
 
-    def _unwarp(self, z: ArrayLike) -> tuple[Array, Array]:
-        if self.values.ndim == 1:
-            piece = np.searchsorted(self.values[1:-1], z)
-        else:
-            piece = np.count_nonzero(self.values[:, 1:-1] < np.asarray(z)[..., None], axis=-1)
-        intercept, slope = self._line(piece)
-        return (z - intercept) / slope, slope
-
-    def quadrature(self) -> tuple[Array, Array, Array]:
-        """Nodes in U, their weights, and the matrix that takes `values` to T at the nodes."""
-        u, weight = gauss_legendre(np.union1d(self.knots, np.arange(-9.0, 21)), 6)
-        piece = np.searchsorted(self.knots[1:-1], u)
-        along = (u - self.knots[piece]) / np.diff(self.knots)[piece]
-        unit = np.eye(len(self.knots))
-        return u, weight * normal_pdf(u), unit[:, piece] * (1 - along) + unit[:, piece + 1] * along
+    def _unwarp(self, z: Any, side: str) -> tuple[Array, Array]:
+        knot, value, slope = self._line(_piece(self.values, z, side))
+        # Only an outer piece can be both flat and the one that holds z.
+        beyond = np.where(z <= value if side == "left" else z < value, -FAR, FAR)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(
+                slope > 0, knot + (z - value) / slope, beyond + 0 * np.clip(z, -1, 1)
+            ), slope
 
     def ppf(self, q: ArrayLike) -> Array:
         """The quantile at level q."""
@@ -109,10 +130,17 @@ class WarpedNormal:
         """P(Z > z)."""
         return ndtr(-self.normal_score(z))
 
+    def log_mass(self, z: ArrayLike) -> Array:
+        """log P(Z = z)."""
+        low, high = self.normal_score(z, "left"), self.normal_score(z)
+        # At a plain knot the two differ by rounding.
+        return np.where(high > low + 1e-12, log_normal_mass(low, high), -np.inf)
+
     def logpdf(self, z: ArrayLike) -> Array:
         """The log of the density."""
-        u, slope = self._unwarp(z)
-        return -0.5 * u * u - LOG_SQRT_2PI - np.log(slope)
+        u, slope = self._unwarp(z, "right")
+        with np.errstate(divide="ignore"):
+            return np.where(slope == 0, -np.inf, -0.5 * u * u - LOG_SQRT_2PI - np.log(slope))
 
     def pdf(self, z: ArrayLike) -> Array:
         """The density."""
@@ -122,58 +150,66 @@ class WarpedNormal:
         """Random draws."""
         return self.warp(np.random.default_rng(random_state).standard_normal(size))
 
+    def _pieces(self, z: Any = None, upper: bool = False) -> tuple[Array, Array, Array, Array]:
+        """All pieces' edges, cut to the side of z, and their `_line`s."""
+        edges = self.knots + np.r_[-FAR, np.zeros(self.knots.shape[-1] - 2), FAR]
+        if z is not None:
+            cut = self.normal_score(z).clip(-FAR, FAR)[..., None]
+            edges = np.maximum(edges, cut) if upper else np.minimum(edges, cut)
+        slopes = np.diff(self.values) / np.maximum(np.diff(self.knots), NARROWEST)
+        return edges, self.knots[..., :-1], self.values[..., :-1], slopes
+
     def mean(self) -> Any:
         """E Z."""
-        _, weight, to_nodes = self.quadrature()
-        # Row by row, so that a row's result does not depend on its batch, as it would in BLAS.
-        return np.einsum("...k,k->...", self.values, to_nodes @ weight)
+        return self.partial_mean(None, False)
+
+    def partial_mean(self, z: ArrayLike | None, upper: bool) -> Array:
+        """E[Z; Z > z] if `upper`, and else E[Z; Z <= z]."""
+        edges, knots, values, slopes = self._pieces(z, upper)
+        mass = _masses(edges)
+        return (values * mass - slopes * (np.diff(normal_pdf(edges)) + knots * mass)).sum(axis=-1)
 
     def var(self) -> Any:
         """The variance."""
-        _, weight, to_nodes = self.quadrature()
-        centred, products = self.values - self.mean()[..., None], to_nodes * weight @ to_nodes.T
-        neighbours = centred[..., 1:] * centred[..., :-1] * np.diag(products, 1)
-        return (centred**2 * np.diag(products)).sum(axis=-1) + 2 * neighbours.sum(axis=-1)
+        edges, knots, values, slopes = self._pieces()
+        density, mass = normal_pdf(edges), _masses(edges)
+        # The moments of U - knot on each piece.
+        first = -np.diff(density) - knots * mass
+        second = mass - np.diff(edges * density) + knots * (np.diff(density) - first)
+        values = values - (values * mass + slopes * first).sum(axis=-1)[..., None]
+        terms = values**2 * mass + 2 * values * slopes * first + slopes**2 * np.maximum(second, 0)
+        return np.maximum(terms.sum(axis=-1), 0)
 
     def std(self) -> Any:
         """The standard deviation."""
         return np.sqrt(self.var())
 
     def half_gap(self) -> Any:
-        """E|Z - Z'| / 2, for two independent draws."""
-        u, weight, to_nodes = self.quadrature()
-        return self.values @ (to_nodes @ (weight * (2 * ndtr(u) - 1)))
+        """E|Z - Z'| / 2 for two independent draws, which is the integral of cdf times sf."""
+        edges, _, _, slopes = self._pieces()
+        below, density = ndtr(edges), normal_pdf(edges)
+        area = edges * below * (1 - below) + density * (1 - 2 * below)
+        return (slopes * np.diff(area + ndtr(np.sqrt(2) * edges) / np.sqrt(np.pi))).sum(axis=-1)
 
-    def _parts(self, z: ArrayLike | None, upper: bool) -> Iterator[tuple[Any, Any, Array, Array]]:
-        """The pieces, cut to the side of z."""
-        u = None if z is None else self.normal_score(z)
-        for low, high, intercept, slope in self._pieces():
-            cut = (low if upper else high) if u is None else np.clip(u, low, high)
-            yield cut if upper else low, high if upper else cut, intercept, slope
-
-    def partial_mean(self, z: ArrayLike, upper: bool) -> Array:
-        """E[Z; Z > z] if `upper`, and else E[Z; Z <= z]."""
-        total: Any = 0.0
-        for low, high, intercept, slope in self._parts(z, upper):
-            mass = ndtr(-low) - ndtr(-high) if upper else ndtr(high) - ndtr(low)
-            total = total + intercept * mass + slope * (normal_pdf(low) - normal_pdf(high))
-        return total
-
-    def log_mgf(self, t: Array, z: ArrayLike | None = None, upper: bool = False) -> Array:
+    def log_mgf(self, t: Any, z: ArrayLike | None = None, upper: bool = False) -> Array:
         """log E[exp(tZ)]. With z, only Z > z counts if `upper`, and else only Z <= z."""
-        if z is None and len(self.knots) == 2:
-            intercept, slope = self._line(0)
-            return t * intercept + (t * slope) ** 2 / 2
-        total: Any = -np.inf
-        for low, high, intercept, slope in self._parts(z, upper):
-            tilt = t * slope
-            mass = log_normal_mass(low - tilt, high - tilt)
-            total = np.logaddexp(total, t * intercept + tilt**2 / 2 + mass)
-        return total
+        (edges, knots, values, slopes), t = self._pieces(z, upper), np.expand_dims(t, -1)
+        tilt = t * slopes
+        logs = t * values + tilt * (tilt / 2 - knots)
+        if z is None and knots.shape[-1] == 1:
+            return logs[..., 0]
+        logs = logs + log_normal_mass(edges[..., :-1] - tilt, edges[..., 1:] - tilt)
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.log(np.exp(logs).sum(axis=-1))
 
-    def exp_half_gap(self, t: Array) -> Array:
-        """E|exp(tZ) - exp(tZ')| / 2, for two independent draws."""
-        total = np.zeros_like(t)
-        for u, weight in zip(*self.quadrature()[:2], strict=True):
-            total += weight * (2 * ndtr(u) - 1) * np.expm1(np.minimum(t * self.warp(u), 700))
-        return total
+    def exp_half_gap(self, t: Any) -> Array:
+        """E|exp(tZ) - exp(tZ')| / 2, by Gauss-Legendre quadrature of cdf times sf."""
+        knots, grid = np.atleast_2d(self.knots), np.arange(-8.0, 20)
+        edges = np.sort(np.c_[knots.clip(grid[0], grid[-1]), np.tile(grid, (len(knots), 1))]).T
+        logs = np.minimum(t * self.warp(edges), 700)
+        total: Any = 0.0
+        for node, weight in zip(*np.polynomial.legendre.leggauss(5), strict=True):
+            u, log = (v[:-1] + np.diff(v, axis=0) * (node + 1) / 2 for v in (edges, logs))
+            tail = ndtr(-np.abs(u))
+            total = total + weight / 2 * tail * (1 - tail) * np.exp(log)
+        return (total * np.diff(logs, axis=0)).sum(axis=0)

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._arrays import Array
 from .._backends import ESTIMATORS, backend_of
 from .._calibration.calibration import Calibration
-from .._calibration.fit import Request, calibrate_on
-from .._calibration.support import learn_support
+from .._calibration.fit import Request, fit_calibration
+from .._calibration.unseen import Unseen
+from .._calibration.update import update
 from .._collective import ALONE
 from .._data.frames import encode, row_count, take_rows
 from .._data.targets import Targets, check_targets, read_targets
@@ -23,7 +24,7 @@ from .._losses.location_scale import MIN_SIGMA
 from .._losses.outliers import winsorise
 from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._training.given import frozen_forecast
-from .._training.settings import as_seed, check_calibration
+from .._training.settings import as_seed, calibration_request, check_calibration
 from .._training.splits import Layout, Split, place_rows, plan
 from .._training.user_splits import is_off, read_cv
 from ..families import Family, LogNormal, as_family
@@ -142,7 +143,8 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         spread, psi = self._fit_spread(X, targets, weight, mu, layout, loss.unit)
         calibration = Calibration(family)
         if self.calibration is not None:
-            calibration = self._calibrated(family, given, groups, mu, psi)
+            request, rows = self._calibration_input(family, given, groups, mu, psi)
+            calibration = fit_calibration(replace(request, is_given=scale is not None), rows)
         validate_data(self, X, skip_check_array=True)
         self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
         self.forecast_scale_ = scale
@@ -153,14 +155,13 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         place = place_rows(len(targets), groups, None, as_seed(self.random_state), ALONE)
         return plan(cv, place, used, int(used.sum()), ALONE, average=True)
 
-    def _calibrated(
+    def _calibration_input(
         self, family: Family, targets: Targets, groups: Array | None, mu: Array, psi: Array
-    ) -> Calibration:
-        """On the rows where psi is known."""
-        mode = self.calibration or "auto"
-        request = Request(family, mode, learn_support(targets, self.bounds, mode, ALONE))
+    ) -> tuple[Request, Unseen]:
+        """With the rows on which psi is known."""
+        request = calibration_request(targets, family, self.calibration, self.bounds, ALONE)
         known = replace(targets, weight=targets.weight * np.isfinite(psi))
-        return calibrate_on(lambda rows: {"mu": mu[rows], "psi": psi[rows]}, known, groups, request)
+        return request, Unseen.of(lambda rows: {"mu": mu[rows], "psi": psi[rows]}, known, groups)
 
     def _fit_spread(
         self, X: Any, targets: Targets, weight: Array | None, mu: Array, layout: Layout, unit: float
@@ -205,9 +206,10 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         family = self.calibration_.family
         targets = _read(family, X, y, sample_weight)
         mu, psi = self._mu(X), self.spread_.psi(X, len(targets))
-        self.calibration_ = self._calibrated(
-            family, targets, read_groups(groups, len(targets)), mu, psi
-        )
+        groups = read_groups(groups, len(targets))
+        request, rows = self._calibration_input(family, targets, groups, mu, psi)
+        request = replace(request, is_given=self.forecast_scale_ is not None)
+        self.calibration_ = update(self.calibration_, request, rows)
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
@@ -230,7 +232,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
             raise ValueError("DistributionEstimator takes no base_margin.")
         mu = self._mu(X)
         outputs = {"mu": mu, "psi": self.spread_.psi(X, len(mu))}
-        return self.calibration_.distribution(outputs, {})
+        return self.calibration_.in_blocks(outputs, {})
 
     def _mu(self, X: Any) -> Array:
         forecast = _predict(self.estimator_, X)
@@ -238,8 +240,12 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
 
     def _forecast(self, X: Any, base_margin: Any) -> Array | None:
         check_is_fitted(self)
-        is_given = self.forecast_scale_ is not None and base_margin is None
-        return self.estimator_.predict(X) if is_given else None
+        if base_margin is not None:
+            return None
+        if self.forecast_scale_ is not None:
+            return self.estimator_.predict(X)
+        calibration = self.calibration_
+        return calibration.predict({"mu": self._mu(X)}, {}) if calibration.predicts_mu else None
 
     @property
     def error_estimator_(self) -> Any:

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, Raw
 from .._backends import BACKENDS, backend_of
 from .._backends.xgboost.matrices import unpack
-from .._calibration.fit import Request, calibrate_on
-from .._calibration.support import learn_support
+from .._calibration.unseen import Unseen
+from .._calibration.update import update
 from .._collective import ALONE
 from .._data.fingerprint import seen_rows_message
 from .._data.frames import encode
@@ -26,7 +26,7 @@ from .._model.file import read_model, write_model
 from .._model.model import Model
 from .._training.given import frozen_forecast
 from .._training.resume import Earlier
-from .._training.settings import AUTOMATIC, Settings, read_settings
+from .._training.settings import AUTOMATIC, Settings, calibration_request, read_settings
 from ..families import Family
 from .fit_arguments import one_name_each, read_groups
 from .frozen import frozen_config
@@ -262,14 +262,14 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             raise ValueError(seen_rows_message(seen, int(counted.sum())))
         if model.given:
             frozen_forecast(model.forecaster, matrix[counted], targets.take(counted))
-        mode = self.calibration or "auto"
-        support = learn_support(targets, self.bounds, mode, ALONE)
-        calibration = calibrate_on(
+        request = calibration_request(targets, model.family, self.calibration, self.bounds, ALONE)
+        rows = Unseen.of(
             lambda rows: model.outputs(matrix[rows], targets.take(rows).offsets)[0],
             targets.without_offset("mu") if model.given else targets,
             read_groups(groups, len(targets)),
-            Request(model.family, mode, support, settings.monotone),
         )
+        request = replace(request, monotone=settings.monotone, is_given=model.given is not None)
+        calibration = update(model.calibration, request, rows)
         parameters = {name: model.parameters[name] for name in calibration.boosters}
         self.model_ = replace(model, calibration=calibration, parameters=parameters)
         return self
@@ -292,7 +292,9 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return self._model.distribution(*self._inputs(X, base_margin))
 
     def _forecast(self, X: Any, base_margin: Any) -> Array | None:
-        return self._model.forecast(*self._inputs(X, base_margin)) if self._model.given else None
+        model = self._model
+        is_own = model.given or model.calibration.predicts_mu
+        return model.forecast(*self._inputs(X, base_margin)) if is_own else None
 
     def set_params(self, **params: Any) -> Self:
         """Set the constructor's arguments, or the wrapped estimator's as ``estimator__name``.

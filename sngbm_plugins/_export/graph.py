@@ -1,122 +1,170 @@
-"""Record array arithmetic as a list of steps. Every array is float64, with the rows first."""
+"""Record NumPy code as a list of simple steps, by running it on stand-ins for its arrays.
+
+In the steps every array is float64, with the rows first. Truth values and positions are too.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_ndtr, ndtri
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from scipy import special
 
 from .._arrays import Array
+from .predict import OPERATIONS
 
 
 @dataclass
 class Graph:
     constants: dict[str, Array] = field(default_factory=dict)
-    # Each is an operation's name in ONNX, the names of its inputs, and that of its output.
+    # Each is a key of OPERATIONS, the names of its inputs, and that of its output.
     steps: list[tuple[str, list[str], str]] = field(default_factory=list)
 
-    def apply(self, operation: str, *inputs: Any) -> "Value":
-        names = [v.name if isinstance(v, Value) else self.constant(v).name for v in inputs]
-        self.steps.append((operation, names, f"v{len(self.steps)}"))
-        return Value(self, self.steps[-1][2])
+    def input(self, name: str) -> Any:
+        """A stand-in for one number a row."""
+        return Value(self, name, np.zeros(2))
 
-    def constant(self, values: Any) -> "Value":
+    def apply(self, operation: str, *inputs: Any) -> "Value":
+        values = [v if isinstance(v, Value) else self._constant(v) for v in inputs]
+        self.steps.append((operation, [v.name for v in values], f"v{len(self.steps)}"))
+        with np.errstate(all="ignore"):
+            example = OPERATIONS[operation](*(v.example for v in values))
+        return Value(self, self.steps[-1][2], np.zeros(example.shape))
+
+    def _constant(self, values: Any) -> "Value":
         name = f"c{len(self.constants)}"
         self.constants[name] = np.clip(np.asarray(values, dtype=float), -1e300, 1e300)
-        return Value(self, name)
+        return Value(self, name, self.constants[name])
 
 
-def _binary(operation: str, reverse: bool = False) -> Callable[["Value", Any], "Value"]:
-    return lambda own, other: own.graph.apply(
-        operation, *((other, own) if reverse else (own, other))
-    )
+@dataclass(frozen=True, eq=False)
+class Value(NDArrayOperatorsMixin):
+    """NumPy hands every call on it to `FUNCTIONS`, and one that is not listed there fails."""
 
-
-@dataclass(frozen=True)
-class Value:
     graph: Graph
     name: str
+    # Zeros for two rows, which show the shape.
+    example: Array
 
-    # So that an array on the left leaves the operation to us.
-    __array_ufunc__ = None
-    __add__ = __radd__ = _binary("Add")
-    __mul__ = __rmul__ = _binary("Mul")
-    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", reverse=True)
-    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", reverse=True)
-    __matmul__, __lt__, __gt__ = _binary("MatMul"), _binary("Less"), _binary("Less", reverse=True)
-    at_least, at_most = _binary("Max"), _binary("Min")
+    shape = property(lambda self: self.example.shape)
+    ndim = property(lambda self: self.example.ndim)
 
-    def __neg__(self) -> "Value":
-        return self * -1.0
+    def __array_ufunc__(self, function: Any, method: str, *inputs: Any) -> Any:
+        return FUNCTIONS[function](*inputs)
 
-    def __abs__(self) -> "Value":
-        return self.at_least(-self)
+    def __array_function__(self, function: Any, _: Any, inputs: Any, keywords: Any) -> Any:
+        if keywords.pop("axis", -1) != -1:
+            raise NotImplementedError("A step works on the last axis.")
+        return FUNCTIONS[function](*inputs, **keywords)
 
-    def __getitem__(self, columns: Any) -> "Value":
-        return self.graph.apply("Columns", self, np.atleast_1d(columns))
+    def __bool__(self) -> bool:
+        raise TypeError("A step cannot branch on a row's value.")
 
-    def then(self, operation: str) -> "Value":
-        """Exp, Log or Floor; or, on the last axis, Sum, Sort, CumSum, or Expand for a new one."""
-        return self.graph.apply(operation, self)
+    def __getitem__(self, index: Any) -> "Value":
+        """On the last axis."""
+        if (last := index[-1]) is None:
+            return self.graph.apply("Expand", self)
+        columns = np.arange(self.shape[-1])[last]
+        chosen = self.graph.apply("Columns", self, np.atleast_1d(columns))
+        return chosen if columns.ndim else chosen.sum()
 
-    def exp(self) -> "Value":
-        return self.then("Exp")
+    def sum(self, axis: int = -1) -> "Value":
+        return self.graph.apply("Sum", self)
 
-    def log(self) -> "Value":
-        return self.then("Log")
-
-    def total(self) -> "Value":
-        """Over the columns, as one column."""
-        return self.then("Sum").then("Expand")
-
-    def clip(self, low: Any, high: Any) -> "Value":
-        return self.at_least(low).at_most(high)
-
-    def choose(self, if_true: Any, if_false: Any) -> "Value":
-        return self.graph.apply("Where", self, if_true, if_false)
+    def astype(self, kind: type) -> "Value":
+        return self.graph.apply("Floor", self) if kind is int else self
 
 
-def join(*parts: Value) -> Value:
-    return parts[0].graph.apply("Concat", *parts)
+def _step(operation: str) -> Callable[..., Any]:
+    def record(*inputs: Any) -> Value:
+        return next(v for v in inputs if isinstance(v, Value)).graph.apply(operation, *inputs)
+
+    return record
 
 
-def interpolate(x: Value, points: Array, values: Array) -> Value:
-    """`numpy.interp`, for a few points."""
-    if len(points) == 1:
-        return x * 0.0 + values[0]
-    ramps = ((x.then("Expand") - points[:-1]) / np.maximum(np.diff(points), 1e-300)).clip(0, 1)
-    return (ramps * np.diff(values)).then("Sum") + values[0]
+def _searchsorted(points: Array, x: Any, side: str = "left") -> Any:
+    if not len(points):
+        return 0 * np.clip(x, -1, 1)
+    return (points < x[..., None] if side == "left" else points <= x[..., None]).sum()
 
 
-def tabulated(x: Value, function: Callable[[Array], Array], low: float, high: float) -> Value:
+def _interp(x: Any, points: Array, values: Array) -> Any:
+    x = np.clip(x, points[0], points[-1])
+    piece = _searchsorted(points[1:], x, "right")
+    slopes = np.r_[np.diff(values) / np.maximum(np.diff(points), 1e-300), 0]
+    return np.take(values, piece) + np.take(slopes, piece) * (x - np.take(points, piece))
+
+
+def tabulated(x: Any, function: Callable[[Array], Array], low: float, high: float) -> Any:
     """A smooth function that ONNX lacks, from a fine table."""
     cells = 4_000
     table = function(np.linspace(low, high, cells + 1))
-    place = ((x - low) * (cells / (high - low))).clip(0, cells - 1e-9)
-    cell = place.then("Floor")
-    start, end = (x.graph.apply("Lookup", table, index) for index in (cell, cell + 1))
-    return start + (place - cell) * (end - start)
+    place = np.clip((x - low) * (cells / (high - low)), 0, cells - 1e-9)
+    cell = np.floor(place)
+    return np.take(table, cell) + (place - cell) * np.take(np.diff(table), cell)
 
 
-def logistic(x: Value) -> Value:
-    return 1 / (1 + (-x).at_most(700).exp())
+def _log_tail(x: Any) -> Any:
+    """log Phi(-|x|) to 13 digits, by Chebyshev interpolation in t = 3 / (3 + |x|)."""
+
+    def smooth(t: Array) -> Array:
+        return np.log(special.erfcx((3 / t - 3) / np.sqrt(2)) / (2 * t))
+
+    series = np.polynomial.Chebyshev.interpolate(smooth, 22, [0, 1])
+    t, total = 3 / (3 + abs(x)), 0.0
+    centred = 2 * t - 1
+    for coefficient in np.polynomial.chebyshev.cheb2poly(series.coef)[::-1]:
+        total = total * centred + coefficient
+    return total + np.log(t) - x * x / 2
 
 
-def normal_cdf(x: Value) -> Value:
-    return logistic(tabulated(x, lambda u: log_ndtr(u) - log_ndtr(-u), -9, 9))
+def _log_ndtr(x: Any) -> Any:
+    tail = _log_tail(x)
+    return np.where(x < 0, tail, np.log1p(-np.exp(tail)))
 
 
-def normal_ppf(q: Value) -> Value:
-    q = q.clip(1e-300, 1 - 1e-16)
-    return tabulated(
-        (q / (1 - q)).log(), lambda odds: -np.sign(odds) * ndtri(expit(-np.abs(odds))), -30, 30
-    )
+def _ndtri(q: Any) -> Any:
+    q = np.clip(q, 1e-300, 1 - 1e-16)
+    odds = np.log(q / (1 - q))
+    return tabulated(odds, lambda v: -np.sign(v) * special.ndtri(special.expit(-abs(v))), -30, 30)
 
 
-def log_gamma(x: Value) -> Value:
+def _gammaln(x: Any) -> Any:
     """Stirling's series at x + 4, which is exact to eight digits there."""
     far = x + 4
     series = (1 / 12 - (1 / 360 - 1 / 1260 / (far * far)) / (far * far)) / far
-    stirling = (far - 0.5) * far.log() - far + series + np.log(2 * np.pi) / 2
-    return stirling - (x * (x + 1) * (x + 2) * (x + 3)).log()
+    stirling = (far - 0.5) * np.log(far) - far + series + np.log(2 * np.pi) / 2
+    return stirling - np.log(x * (x + 1) * (x + 2) * (x + 3))
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{function: _step(name) for name, function in OPERATIONS.items()},
+    np.less: _step("Less"),
+    np.greater: lambda a, b: np.less(b, a),
+    np.less_equal: lambda a, b: 1 - np.less(b, a),
+    np.equal: lambda a, b: 1 - np.less(a, b) - np.less(b, a),
+    np.negative: lambda x: -1 * x,
+    np.absolute: lambda x: np.maximum(x, -x),
+    np.power: lambda x, power: {2: x * x}[power],
+    np.log1p: lambda x: np.log(1 + x),
+    np.logaddexp: lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
+    np.sign: lambda x: (x > 0) - (x < 0),
+    np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    np.cumsum: _step("CumSum"),
+    np.count_nonzero: Value.sum,
+    np.diff: lambda x: x[..., 1:] - x[..., :-1],
+    np.expand_dims: lambda x, _: x[..., None],
+    np.concatenate: lambda parts: _step("Concat")(*parts),
+    np.stack: lambda parts: np.concatenate([part[..., None] for part in parts], axis=-1),
+    np.einsum: lambda subscripts, a, b: {"nk,kj->nj": np.matmul}[subscripts](a, b),
+    np.take: _step("Lookup"),
+    np.take_along_axis: _step("Entries"),
+    np.searchsorted: _searchsorted,
+    np.interp: _interp,
+    special.expit: lambda x: 1 / (1 + np.exp(np.minimum(-x, 700))),
+    special.log_ndtr: _log_ndtr,
+    special.ndtr: lambda x: np.exp(_log_ndtr(x)),
+    special.ndtri: _ndtri,
+    special.gammaln: _gammaln,
+}

@@ -37,9 +37,20 @@ class _Builder:
     def step(self, operation: str, inputs: list[str], output: str) -> None:
         """One of the graph's steps. Those not named here are ONNX operations as they stand."""
         options: dict[str, Any] = {}
-        if operation in ("Columns", "Lookup"):
+        if operation in ("Columns", "Lookup", "Entries"):
             inputs = [inputs[0], self.add("Cast", inputs[1:], to=TensorProto.INT64)]
-            operation, options = "Gather", {"axis": int(operation == "Columns")}
+            operation, options = (
+                "GatherElements" if operation == "Entries" else "Gather",
+                {"axis": -1},
+            )
+        elif operation == "Less":
+            operation, inputs, options = (
+                "Cast",
+                [self.add("Less", inputs)],
+                {"to": TensorProto.DOUBLE},
+            )
+        elif operation == "Where":
+            inputs = [self.add("Cast", inputs[:1], to=TensorProto.BOOL), *inputs[1:]]
         elif operation in ("Sum", "Expand"):
             options = {"keepdims": 0} if operation == "Sum" else {}
             operation = "ReduceSum" if operation == "Sum" else "Unsqueeze"
@@ -95,18 +106,18 @@ def build(forests: Mapping[str, Forest], graph: Graph, description: Mapping[str,
         )
         trees.name = f"{name}_booster"
         builder.nodes.append(trees)
-        builder.add("Cast", [f"{name}_trees"], name, to=TensorProto.DOUBLE)
+        builder.step("Sum", [builder.add("Cast", [f"{name}_trees"], to=TensorProto.DOUBLE)], name)
     inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, ["rows", width])]
     for name in description["offsets"]:
         inputs.append(
             helper.make_tensor_value_info(f"base_margin_{name}", TensorProto.DOUBLE, ["rows"])
         )
-        builder.step("Expand", [f"base_margin_{name}"], f"offset_{name}")
+        builder.add("Identity", [f"base_margin_{name}"], f"offset_{name}")
     for name, values in graph.constants.items():
         builder.constant(values, np.float64, name)
     for step in graph.steps:
         builder.step(*step)
-    builder.step("Sum", [description["outputs"]["mean"]], "mean")
+    builder.add("Identity", [description["outputs"]["mean"]], "mean")
     builder.add("Identity", [description["outputs"]["quantiles"]], "quantiles")
     outputs = [
         helper.make_tensor_value_info("mean", TensorProto.DOUBLE, ["rows"]),

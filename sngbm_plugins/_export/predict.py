@@ -18,13 +18,15 @@ FOLDER = Path(__file__).parent
 BLOCK_ROWS = 1_000
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide},
-    **{"Max": np.maximum, "Min": np.minimum, "Less": np.less, "Where": np.where},
+    **{"Max": np.maximum, "Min": np.minimum, "Where": np.where, "Sqrt": np.sqrt},
     **{"Exp": np.exp, "Log": np.log, "Floor": np.floor, "Sort": np.sort, "MatMul": np.matmul},
+    "Less": lambda a, b: np.less(a, b).astype(float),
     "Sum": lambda x: x.sum(axis=-1),
     "CumSum": lambda x: x.cumsum(axis=-1),
     "Expand": lambda x: x[..., None],
     "Concat": lambda *parts: np.concatenate(parts, axis=-1),
-    "Columns": lambda x, columns: x[:, columns.astype(int)],
+    "Columns": lambda x, columns: x[..., columns.astype(int)],
+    "Entries": lambda x, columns: np.take_along_axis(x, columns.astype(int), axis=-1),
     "Lookup": lambda table, index: table[index.astype(int)],
 }
 
@@ -118,11 +120,11 @@ def predict(X: Any, base_margin: Any = None) -> tuple[Any, Any]:
             inputs[name] = booster.predict(matrix, raw_score=True)
     means, quantiles = [], []
     for start in range(0, len(matrix), BLOCK_ROWS):
-        block = {n: v[start : start + BLOCK_ROWS, None].astype(float) for n, v in inputs.items()}
+        block = {n: v[start : start + BLOCK_ROWS].astype(float) for n, v in inputs.items()}
         block |= model["constants"]
-        with np.errstate(over="ignore", divide="ignore"):
+        with np.errstate(all="ignore"):
             for operation, names, result in model["steps"]:
                 block[result] = OPERATIONS[operation](*(block[name] for name in names))
-        means.append(block[model["outputs"]["mean"]][:, 0])
+        means.append(block[model["outputs"]["mean"]])
         quantiles.append(block[model["outputs"]["quantiles"]])
     return np.concatenate(means), np.concatenate(quantiles)

@@ -1,9 +1,7 @@
 """A model as plain data for `model.json`, and back."""
 
-import dataclasses
 import json
 import math
-import typing
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -14,12 +12,12 @@ from sklearn.frozen import FrozenEstimator
 from .._arrays import Affine
 from .._backends import BACKENDS, ESTIMATORS, backend_of
 from .._backends.config import parameters_of, thread_count
-from .._calibration.calibration import Calibration
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Column, Schema
-from ..families import Family, WarpedNormal
+from ..families import Family
 from ..families._base import FAMILIES
-from . import format1
+from .calibration_entry import build_calibration, describe_calibration
+from .earlier import format1, format2
 from .given_mean import ForecastScale
 from .model import Model, Parameter
 
@@ -31,14 +29,14 @@ class ModelFileError(ValueError):
 
 
 def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
-    calibration = model.calibration
     description = {
         "backend": model.backend,
         "schema": asdict(model.schema),
         "parameters": {
             name: {"scaling": parameter.scaling} for name, parameter in model.parameters.items()
         },
-        "calibration": asdict(calibration) | {"family": describe_family(calibration.family)},
+        "family": describe_family(model.family),
+        "calibration": describe_calibration(model.calibration),
         "given": model.given and asdict(model.given),
         "is_censored": model.is_censored,
         "offset_names": model.offset_names,
@@ -58,6 +56,8 @@ def build(
     """The model and its estimator's arguments. `members` holds the native boosters."""
     saved = json.loads(text, object_hook=_from_json)
     saved = format1.upgrade(saved) if version == 1 else saved
+    saved = format2.upgrade(saved) if version <= 2 else saved
+    family, arguments = build_family(saved["family"], source), saved["arguments"]
     backend, parameters = BACKENDS[saved["backend"]], {}
     for name, entry in saved["parameters"].items():
         forest_class = backend.FORECASTER if saved["given"] and name == "mu" else backend.FOREST
@@ -69,7 +69,7 @@ def build(
         backend=saved["backend"],
         schema=Schema(**saved["schema"] | {"columns": columns}),
         parameters=parameters,
-        calibration=_build_calibration(saved["calibration"], source),
+        calibration=build_calibration(saved["calibration"], family, arguments.get("calibration")),
         given=saved["given"] and ForecastScale(**saved["given"]),
         is_censored=saved["is_censored"],
         offset_names=tuple(saved["offset_names"]),
@@ -82,7 +82,6 @@ def build(
             for f in saved["fingerprints"]
         ),
     )
-    arguments = saved["arguments"]
     if (estimator := arguments.get("estimator")) == FROZEN:
         arguments["estimator"] = FrozenEstimator(model.export("mu"))
     elif estimator is not None:
@@ -92,34 +91,8 @@ def build(
     return model, arguments
 
 
-def _build_calibration(saved: dict[str, Any], source: str) -> Calibration:
-    corrections = {name: Affine(*pair) for name, pair in saved["corrections"].items()}
-    shape, family = (
-        saved["shape"] and WarpedNormal(**saved["shape"]),
-        build_family(saved["family"], source),
-    )
-    return _restore(
-        Calibration, saved | {"family": family, "corrections": corrections, "shape": shape}
-    )
-
-
-def _restore(kind: Any, saved: Any) -> Any:
-    """Undo `asdict`, following the type annotations."""
-    if not isinstance(saved, dict):
-        return _with_tuples(saved) if type(saved) is list else saved
-    if typing.get_origin(kind) is dict:
-        return {key: _restore(typing.get_args(kind)[1], item) for key, item in saved.items()}
-    classes = [c for c in (kind, *typing.get_args(kind)) if dataclasses.is_dataclass(c)]
-    if not classes:
-        return saved
-    hints: Any = typing.get_type_hints(classes[0])
-    return typing.cast(Any, classes[0])(**{k: _restore(hints[k], v) for k, v in saved.items()})
-
-
 def _as_json(value: Any) -> Any:
     """JSON has no arrays of numbers, no NaN and no infinity, so each gets a tag."""
-    if isinstance(value, WarpedNormal):
-        value = {"knots": value.knots, "values": value.values}
     if isinstance(value, np.ndarray):
         return {"__array__": _as_json(value.tolist())}
     if isinstance(value, Mapping):

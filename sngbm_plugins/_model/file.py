@@ -14,7 +14,7 @@ from .description import ModelFileError, build, describe
 from .model import Model
 
 FORMAT = "sngbm-plugins"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 DESCRIPTION = "model.json"
 # Trees compress about five times. A file that claims far more is refused before it is unpacked.

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, as_floats
 from .._backends.forecaster import Forecaster
 from .._calibration.calibration import works_on_logs
 from ..families import Family, Gamma, NegativeBinomial, Poisson
@@ -33,7 +33,7 @@ class ForecastScale:
         raise ValueError(f"It is unknown what a forecast means for the {family.name} family's mu.")
 
     def __call__(self, forecast: Array) -> Array:
-        forecast = np.asarray(forecast, dtype=float)
+        forecast = as_floats(forecast)
         return forecast if self.floor is None else np.log(np.maximum(forecast, self.floor))
 
     def contributions(self, forecaster: Forecaster, X: Any, forecast: Array) -> Array:

@@ -1,7 +1,7 @@
 """A fitted model: what prediction, export and saving need, and nothing of training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,9 +10,10 @@ from .._arrays import Affine, Array, Raw
 from .._backends.config import thread_count
 from .._backends.forecaster import Forecaster
 from .._backends.protocol import Forest, Start
-from .._calibration.calibration import BLOCK_ROWS, Calibration, has_error_shape
+from .._calibration.calibration import Calibration, has_error_shape
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Schema
+from .._distributions.blockwise import BLOCK_ROWS
 from .._distributions.predictive import Predictive
 from ..families import Family
 from .given_mean import ForecastScale
@@ -74,11 +75,19 @@ class Model:
         return cast(Forecaster, self.parameters["mu"].forest)
 
     def forecast(self, X: Any, offsets: Raw) -> Array:
-        """The point prediction: a given mean as it is, and else the distribution's."""
-        if self.given is None:
-            return self.distribution(X, offsets).mean()
+        """The point prediction: a given mean as it is, mu, or else the distribution's mean."""
         self.check_offsets(offsets)
-        return self.forecaster.forecast(X, offsets.get("mu"))
+        if self.given:
+            return self.forecaster.forecast(X, offsets.get("mu"))
+        if not self.calibration.predicts_mu:
+            return self.distribution(X, offsets).mean()
+        mu = self.parameters["mu"]
+        return self.calibration.predict({"mu": mu.scaling(mu.trees(X))}, offsets)
+
+    def point(self, dist: Predictive) -> Array:
+        """`forecast`, for a mean trained in lockstep whose `distribution` is at hand."""
+        plain = replace(self.calibration, corrections={})
+        return plain.predict(dist.params, {}) if plain.predicts_mu else dist.mean()
 
     def outputs(self, X: Any, offsets: Raw) -> tuple[dict[str, Array], Raw]:
         """The boosters' outputs before calibration, and the offsets that they do not yet hold."""
@@ -95,7 +104,7 @@ class Model:
         outputs, offsets = self.outputs(X, offsets)
         # Counting the cores takes a tenth of one row's time, and one block needs no threads.
         threads = thread_count(self.threads) if X.shape[0] > BLOCK_ROWS else 1
-        dist = self.calibration.distribution(outputs, offsets, threads)
+        dist = self.calibration.in_blocks(outputs, offsets, threads)
         if self.given and has_error_shape(self.family):
             # As for every model, `params` are what the exported boosters give.
             dist.params["mu"] = outputs["mu"]

@@ -113,10 +113,10 @@ class Boosting:
         first = loop.ensembles[0]
         return [first.sum_of(booster, loop.targets.y) for booster in first.boosters]
 
-    def grow_rank(self) -> Array:
+    def grow_rank(self, has_masses: bool) -> Array:
         """The rank booster's output on all workers' calibration rows."""
         self._ensembles["rank"], self._steps["rank"], output = grow_rank(
-            self._setup, self._unseen.rows, self._lanes
+            self._setup, self._unseen.rows, self._lanes, has_masses
         )
         return self._setup.workers.gather(output)
 

@@ -10,9 +10,11 @@ from .._arrays import Array, Raw
 from .._calibration.unseen import CALIBRATION_ROWS, Unseen
 from .._collective import Collective
 from .._data.targets import Targets
+from ..families import Family
 from .data import TrainingData
 from .loop import Lockstep
 from .splits import Layout
+from .stand_ins import StandIns
 from .user_splits import Pairs
 
 
@@ -23,7 +25,7 @@ class Checkpoint:
     rounds: int
     steps_taken: dict[str, int]
     intercepts: dict[str, float]
-    # On the calibration rows, as in Unseen.
+    # On the calibration rows, as in StandIns.
     outputs: Raw
     second_output: Array | None
     served_output: Array | None
@@ -69,7 +71,9 @@ class CalibrationRows:
             served_output=served,
         )
 
-    def gathered(self, end: Checkpoint, layout: Layout, workers: Collective) -> Unseen:
+    def gathered(
+        self, end: Checkpoint, layout: Layout, family: Family, workers: Collective
+    ) -> Unseen:
         """Every worker gets all of the rows, and so fits the same calibration."""
         optional = self.labels, self.parts, end.second_output, end.served_output
         labels, parts, second, served = (v if v is None else workers.gather(v) for v in optional)
@@ -78,17 +82,10 @@ class CalibrationRows:
         removed = 1 - sum(split.share**2 for split in layout.main)
         stand_in, whole = (workers.count(layout.main[k].train) for k in (0, -1))
         targets = self.targets.map(workers.gather)
-        return Unseen(
-            targets,
-            outputs,
-            groups,
-            parts,
-            second,
-            served,
-            removed,
-            whole / stand_in,
-            not self.new_groups,
-        )
+        unseen = Unseen(targets, outputs, groups)
+        stand_ins = StandIns(second, served, parts, removed, whole / stand_in, self.new_groups)
+        loss, read = unseen.as_read_by(family)
+        return stand_ins.annotate(unseen, loss, read.targets.y)
 
 
 def out_of_fold_rows(

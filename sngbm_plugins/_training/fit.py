@@ -5,11 +5,11 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from .._arrays import Array
 from .._calibration.calibration import Calibration
-from .._calibration.fit import CalibrationFit, Request
-from .._calibration.support import learn_support
+from .._calibration.fit import fit_calibration
 from .._collective import ALONE, Collective
 from .._data.fingerprint import Fingerprint
 from .._data.repeats import copy_keys
@@ -20,7 +20,7 @@ from .calibration_rows import CalibrationRows, eval_rows, out_of_fold_rows
 from .data import TrainingData
 from .given import Given, config_beside
 from .resume import Earlier
-from .settings import Settings, sized_config
+from .settings import Settings, calibration_request, sized_config
 from .splits import Layout, place_rows, plan
 from .user_splits import Pairs, is_off
 
@@ -35,7 +35,7 @@ def fit_model(
     """`earlier` is a model to continue, and `given` a mean that is not to be trained here."""
     family, X, original = settings.family, data.train.X, data.train.targets
     data.check(family, workers)
-    support = learn_support(original, settings.bounds, settings.calibration, workers)
+    request = calibration_request(original, family, settings.calibration, settings.bounds, workers)
     data = data if given is None else data.beside_given_mean()
     loss, targets = make_loss(family, data.train.targets, workers, robust=not is_off(settings.cv))
     rows = workers.count((targets.weight > 0) & loss.informative(family.parameters[0], targets.y))
@@ -63,13 +63,15 @@ def fit_model(
         # 3. Calibration, which may ask for one more small booster.
         calibration, may_average = Calibration(family), True
         if settings.calibration is not None and workers.sum(len(unseen.rows)):
-            request = Request(family, settings.calibration, support, settings.monotone)
-            fit = CalibrationFit(request, unseen.gathered(boosting.end, layout, workers))
-            # Ranks cannot follow an offset that a given mean has taken in.
-            can_rank = not layout.in_sample and len(targets.offsets) == len(original.offsets)
-            with_rank = can_rank and fit.wants_rank(thorough=config.automatic)
-            calibration = fit.finish(boosting.grow_rank() if with_rank else None)
-            may_average = not fit.folds_differ
+            request = replace(request, monotone=settings.monotone, is_given=given is not None)
+            # Ranks cannot follow an offset for psi, or one that a given mean has taken in.
+            can_rank = original.offsets.keys() <= targets.offsets.keys() - {"psi"}
+            grow_rank = partial(boosting.grow_rank, bool(request.support.masses))
+            gathered = unseen.gathered(boosting.end, layout, family, workers)
+            calibration = fit_calibration(
+                request, gathered, grow_rank if can_rank and not layout.in_sample else None
+            )
+            may_average = not gathered.knows_more
 
     # 4. The model.
     if settings.cv_is_automatic:

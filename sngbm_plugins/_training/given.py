@@ -32,7 +32,7 @@ class Given:
     forecast: Array | None = None
 
     def outputs(self, layout: Layout) -> tuple[Array, Array | None, Array | None]:
-        """mu on each row, as in Unseen: out of fold, from a second fold, and as served."""
+        """mu on each row, as in StandIns: out of fold, from a second fold, and as served."""
         if self.trainer is None:
             assert self.forecast is not None
             return self.scale(self.forecast), None, None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._arrays import Array
-from .._calibration.row_shape import normal_scores
+from .._calibration.knots import normal_scores
 from .ensemble import Ensemble
 from .lanes import Lanes
 from .loop import grow_trees
@@ -15,11 +15,15 @@ THOROUGH, QUICK = (0.1, 400), (0.25, 40)
 PATIENCE, LEAST_GAIN = 15, 6e-4
 
 
-def grow_rank(setup: Setup, checked: Array, lanes: Lanes) -> tuple[Ensemble, int, Array]:
+def grow_rank(
+    setup: Setup, checked: Array, lanes: Lanes, has_masses: bool
+) -> tuple[Ensemble, int, Array]:
     """The boosters, the number of rounds to keep, and their output on the checked rows."""
     workers, targets = setup.workers, setup.targets
     informative = setup.loss.informative("psi", targets.y)
-    y = np.where(informative, targets.y - targets.offsets.get("mu", 0.0), 0.0)
+    # The transformation counts y from its offset, unless point masses tie it to y itself.
+    offset = 0.0 if has_masses else targets.offsets.get("mu", 0.0)
+    y = np.where(informative, targets.y - offset, 0.0)
     rows = checked[informative[checked]]
     weight = targets.weight[rows]
     scores = normal_scores(y, workers.gather(y[rows]), workers.gather(weight))

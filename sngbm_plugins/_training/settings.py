@@ -1,6 +1,7 @@
 """Everything that a fit is told, apart from its data."""
 
 import copy
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,8 +10,11 @@ import numpy as np
 
 from .._backends import BACKENDS
 from .._backends.config import Config, Scope, Stopping
-from .._calibration.calibration import has_error_shape
-from .._calibration.support import check_bounds
+from .._calibration.calibration import has_error_shape, works_on_logs
+from .._calibration.fit import Request
+from .._calibration.support import Support, check_bounds, learn_support
+from .._collective import Collective
+from .._data.targets import Targets
 from ..families import Family, LogNormal, Normal, as_family
 from .user_splits import is_off, is_simple
 
@@ -82,6 +86,8 @@ def read_settings(
         # That objective is a model of ln y.
         family = LogNormal()
     overrides = _read_overrides(booster_params or {}, config, family)
+    if calibration == "monotone":
+        overrides |= _for_monotone_quantiles(config, overrides, family)
     seed = as_seed(config.seed if random_state is None else random_state)
     config, averaged = (
         replace(config, overrides=overrides),
@@ -106,8 +112,12 @@ def _check_given_mean(
 
 
 def check_calibration(calibration: Any, bounds: Any, family: Family) -> None:
-    if calibration not in ("auto", "shape", "scale", None):
-        raise ValueError(f"calibration must be 'auto', 'shape', 'scale' or None: {calibration!r}.")
+    if calibration not in ("auto", "monotone", "shape", "scale", None):
+        raise ValueError(
+            f"calibration must be 'auto', 'monotone', 'shape', 'scale' or None: {calibration!r}."
+        )
+    if calibration == "monotone" and not has_error_shape(family):
+        raise ValueError(f"calibration='monotone' cannot reshape the {family.name} family.")
     if (given := check_bounds(bounds)) is None:
         return
     if calibration is None:
@@ -156,6 +166,19 @@ def _read_overrides(
     return overrides
 
 
+def _for_monotone_quantiles(
+    config: Config, overrides: Mapping[str, Any], family: Family
+) -> dict[str, dict[str, Any]]:
+    """The chance of zero must fall wherever mu rises."""
+    signs = {**config.params, **overrides.get("mu", {})}.get("monotone_constraints")
+    if "zero" not in family.parameters or not signs:
+        return {}
+    signs = [int(sign) for sign in re.findall(r"-?\d", signs)] if isinstance(signs, str) else signs
+    is_named = isinstance(signs, Mapping)
+    falling = {f: -sign for f, sign in signs.items()} if is_named else tuple(-s for s in signs)
+    return {"zero": overrides.get("zero", {}) | {"monotone_constraints": falling}}
+
+
 def sized_config(config: Config, rows: int, in_sample: bool, has_evals: bool) -> Config:
     """Fill in the automatic config, which depends on the number of rows alone."""
     if not config.automatic:
@@ -176,3 +199,10 @@ def sized_config(config: Config, rows: int, in_sample: bool, has_evals: bool) ->
     if has_evals:
         return replace(config, stopping=AUTOMATIC_STOPPING)
     return replace(config, rounds=100)
+
+
+def calibration_request(
+    targets: Targets, family: Family, mode: str | None, bounds: Any, workers: Collective
+) -> Request:
+    support = learn_support(targets, bounds, mode, works_on_logs(family), workers)
+    return Request(family, mode or "auto", support if has_error_shape(family) else Support())

@@ -21,8 +21,8 @@ from .splits import Layout, Split
 # The first booster sees the target's spread as this, as XGBoost makes no split that gains < 1e-6.
 MAGNIFICATION = 1024
 # A spread takes more rows to learn than a mean, so the other boosters grow small trees: of this
-# depth, each on this share of the rows and columns.
-SMALL_TREE_DEPTH, SMALL_TREE_SAMPLE = 4, 0.7
+# depth, each on this share of the rows and columns, with leaves of this many rows or more.
+SMALL_TREE_DEPTH, SMALL_TREE_SAMPLE, LEAF_ROWS = 4, 0.7, 10
 # Beside a config with small steps, blind boosters grow less often and take longer steps, up to
 # the first rate, and the other parameters' boosters up to the second. They keep this many rounds.
 BLIND_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.15, 0.3, 50
@@ -182,10 +182,12 @@ class Setup:
             params |= rules.select(config.params, Scope.TREES)
         else:
             # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
-            leaf = np.clip(np.sqrt(rows) / 2, 10, 100) * np.clip(4 * ensemble.information, 0.1, 1)
-            # A rank is as easy to learn as a mean.
-            leaf = 10 if name == "rank" else leaf
-            params |= backend.small_trees(SMALL_TREE_DEPTH, int(leaf), SMALL_TREE_SAMPLE)
+            row = np.clip(4 * ensemble.information, 0.1, 1)
+            # A ridge holds small leaves back. A large least leaf would hide a rare segment.
+            ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows) / 2, LEAF_ROWS, 100)
+            params |= backend.small_trees(
+                SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_SAMPLE
+            )
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
         # With one seed, boosters would all sample the same rows and columns.
         seeds = np.random.SeedSequence([self.seed, [*self.loss.parameters, "rank"].index(name), k])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, mix_bits
+from .._arrays import Array, mix_bits, random_stream
 from .._collective import Collective
 from .user_splits import Pairs, is_off
 
@@ -62,10 +62,11 @@ def place_rows(
 
     A group's rows share theirs, and so do the copies of a row.
     """
-    rng = np.random.default_rng(seed + workers.rank)
+    rng = random_stream(seed, "folds", workers.rank)
     if workers.size > 1 and (keys := copies if groups is None else groups) is not None:
         # Such rows may lie on many workers, so their place comes from their key alone.
-        return (mix_bits(keys.astype(np.uint64) ^ np.uint64(seed)) >> np.uint64(11)) / 2.0**53
+        salt = random_stream(seed, "folds").integers(2**63, dtype=np.uint64)
+        return (mix_bits(keys.astype(np.uint64) ^ salt) >> np.uint64(11)) / 2.0**53
     if groups is None and copies is None:
         return (rng.permutation(rows) + 0.5) / rows
     labels: Any = groups

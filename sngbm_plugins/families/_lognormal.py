@@ -8,9 +8,9 @@ from scipy.special import expit, log_expit
 
 from .._arrays import Array, Raw
 from .._distributions.location_scale import LogNormalPredictive
-from .._distributions.point_masses import without_masses
 from .._distributions.predictive import Predictive
 from .._distributions.warped_normal import WarpedNormal
+from .._distributions.zero_inflated import ZeroInflatedPredictive
 from ._base import Family
 from ._location_scale import Normal
 
@@ -68,6 +68,4 @@ class ZeroInflatedLogNormal(Family):
         return LogNormal().fisher(name, raw)
 
     def distribution(self, params: Raw) -> Predictive:
-        return without_masses(LogNormalPredictive(params, WarpedNormal())).with_zero(
-            np.asarray(params["zero"], float)
-        )
+        return ZeroInflatedPredictive(LogNormalPredictive(params, WarpedNormal()))

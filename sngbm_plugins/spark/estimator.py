@@ -13,7 +13,7 @@ from .._backends.config import plain_values
 from .._cluster.worker import Job, Outcome, refuse_given_mean
 from .._estimators.mixin import as_levels
 from .._model.description import build_family
-from .._model.format1 import upgrade_family
+from .._model.earlier.format1 import upgrade_family
 from .._training.settings import Settings, read_settings
 from ..families import Family
 from .columns import column, feature_columns, number, offset_columns, read_schema

@@ -99,7 +99,9 @@ class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
                 parameter.forest.use_threads(task_threads())
             for batch in batches:
                 given = {name: batch[f"offset_{name}"].to_numpy(float) for name in offsets}
-                dist = local.distribution(to_matrix(batch, local.schema), given)
+                matrix = to_matrix(batch, local.schema)
+                dist = local.distribution(matrix, given)
+                mean = local.point(dist)
                 quantiles = dist.ppf(level_column).T.tolist() if levels else None
                 nll = (
                     -dist.log_likelihood(batch["label"], batch.get("censoring"))
@@ -107,7 +109,7 @@ class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
                     else 0.0
                 )
                 yield pd.DataFrame(
-                    {"mean": dist.mean(), "std": dist.std(), "quantiles": quantiles, "nll": nll}
+                    {"mean": mean, "std": dist.std(), "quantiles": quantiles, "nll": nll}
                 )
 
         udf = F.pandas_udf(predict, RESULT_TYPE)  # type: ignore[call-overload]

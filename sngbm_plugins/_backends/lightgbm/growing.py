@@ -13,6 +13,8 @@ from .network import Network
 # LightGBM skips the hessians only under its own squared error, which saves a quarter of a tree's
 # time. But its scores are then slow to read, so that pays only from about this many columns.
 WIDE_COLUMNS = 80
+# LightGBM fails when a bag comes out empty, as one that expects fewer rows than this may.
+BAG_ROWS = 15
 HISTOGRAM_LAYOUTS = {"force_row_wise", "force_col_wise"}
 
 
@@ -122,6 +124,11 @@ class Subsets:
             # With hessians to sum, this is the quicker layout, which LightGBM's trial often misses.
             params = params | {"force_row_wise": True}
         own = [self._subset(rows) for rows in (train, scored) if rows is not None]
+        if (
+            self._network is None
+            and own[0].num_data() * params.get("bagging_fraction", 1) < BAG_ROWS
+        ):
+            params = params | {"bagging_freq": 0}
         return LightGBMGrower(params, own + self._evals, self._network, owns_labels)
 
     def release(self) -> None:

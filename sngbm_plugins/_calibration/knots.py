@@ -1,0 +1,149 @@
+"""Lay out a transformation for a sample: its knots, its terms, and where its fit starts."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .._arrays import Array
+from .._distributions.warped_normal import WarpedNormal
+from .sample import Sample
+from .support import Support
+from .transformation import Curve, Terms, Transformation
+
+# Knots lie at quantiles that are this many normal scores apart, as far out as so many rows remain.
+KNOT_STEP, TAIL_ROWS = 0.6, 4
+# Past the sample, a curve's knots lie so many of its last widths away, and rise so many scores.
+# They widen, so that a surprise has a bearable likelihood.
+BEYOND = np.array([[1.0, 4, 30], [1, 2, 4]])
+# ln y instead goes on for ever, by at most this much a score, or its mean could be infinite.
+LOG_TAIL_WIDTH = 1.0
+# The shift can bend at these normal scores of each input.
+GRID = np.linspace(-3, 3, 8)
+
+
+def normal_scores(y: Array, sample: Array, weight: Array) -> Array:
+    """Where each y lies in a weighted sample, as a normal score. Ties get the middle of theirs."""
+    values, below, up_to = _levels(sample, weight)
+    return np.interp(y, values, ndtri((below + up_to) / 2))
+
+
+def _levels(sample: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """The distinct values, and the share of the weight below and up to each."""
+    values, tie = np.unique(sample, return_inverse=True)
+    reached = np.r_[0, np.cumsum(np.bincount(tie, weight)) / weight.sum()]
+    reached = reached.clip(0.05 / len(sample), 1 - 0.05 / len(sample))
+    return values, reached[:-1], reached[1:]
+
+
+def _spaced(shares: Array, rows: float) -> Array:
+    """The positions of the knots among sorted values with these shares, the ends included."""
+    held = np.flatnonzero(shares)
+    if not len(held):
+        return held
+    reach = int(-ndtri(min(TAIL_ROWS / (rows * shares.sum()), 0.5)) / KNOT_STEP)
+    levels = ndtr(KNOT_STEP * np.arange(-reach, reach + 1))
+    return np.union1d(np.searchsorted(np.cumsum(shares), levels * shares.sum()), held[[0, -1]])
+
+
+def _ranking(sample: Array, weight: Array) -> Array:
+    values, below, up_to = _levels(sample, weight)
+    chosen = _spaced(up_to - below, weight.sum())
+    return np.array([values[chosen], ndtri((below + up_to)[chosen] / 2).clip(*GRID[[0, -1]])])
+
+
+def _marginal(sample: Array, weight: Array, masses: tuple[float, ...]) -> Array:
+    """Knots, outcomes and normal scores, in three rows.
+
+    A point mass is a piece whose outcomes are all rounded to it. It reaches nearly halfway to the
+    next values seen, as in the count models of Siegfried and Hothorn (2020).
+    """
+    values, below, up_to = _levels(sample, weight)
+    is_mass = np.isin(values, masses) & (len(values) > 1)
+    at = np.flatnonzero(is_mass)
+    plain = _spaced((up_to - below) * ~is_mass, weight.sum())
+    points = np.array([values[plain], values[plain], ndtri((below + up_to)[plain] / 2)])
+    if len(at):
+        gaps = 0.499 * np.pad(np.diff(values), 1, "edge")
+        starts = [values[at] - gaps[at], values[at], ndtri(below[at])]
+        ends = [values[at] + gaps[at + 1], values[at], ndtri(up_to[at])]
+        points = np.c_[points, np.array(starts), np.array(ends)]
+    points = points[:, np.argsort(points[0], kind="stable")]
+    points[2] = np.maximum.accumulate(points[2]) + 1e-4 * np.arange(points.shape[1])
+    return points
+
+
+def _extended(points: Array, spread: float, bound: float, logs: bool) -> Array:
+    """With knots past the last one: on to a near bound, or else `BEYOND`."""
+    knots, outcomes, scores = points
+    if outcomes[-1] >= bound:
+        return points
+    inner = max(len(knots) - 3, 0)
+    width = max((knots[-1] - knots[inner]) / (scores[-1] - scores[inner] or 1), spread)
+    steps, rises = BEYOND * [[width], [1]]
+    if bound - knots[-1] < steps[1]:
+        steps, rises = np.array([max(bound - knots[-1], 1e-9 * width)]), rises[-1:]
+    elif logs:
+        steps, rises = np.array([[min(width, LOG_TAIL_WIDTH)], [1]])
+    return np.c_[points, [knots[-1] + steps, knots[-1] + steps, scores[-1] + rises]]
+
+
+def _with_tails(points: Array, spread: float, low: float, high: float, logs: bool) -> Array:
+    points = _extended(points, spread, high, logs)
+    return -_extended(-points[:, ::-1], spread, -low, False)[:, ::-1]
+
+
+def error_shape(sample: Sample) -> WarpedNormal:
+    """The sample's own distribution of z."""
+    points = _marginal(sample.z.round(6), sample.weight, ())
+    # The quartiles, since a few wild errors would inflate a deviation.
+    spread = np.ptp(np.interp([-0.67, 0.67], points[2], points[0])) / 1.35 or 1.0
+    errors, _, scores = _with_tails(points, spread, -np.inf, np.inf, False)
+    return WarpedNormal.through(scores, errors)
+
+
+def of_shape(shape: WarpedNormal) -> Transformation:
+    """The transformation that gives every row this distribution of z."""
+    curve = Curve(shape.values, shape.knots, np.zeros((1, len(shape.knots) - 1)))
+    return Transformation(curve, None, np.empty(0), Terms({}, GRID), np.zeros(1))
+
+
+def as_shape(transformation: Transformation) -> WarpedNormal:
+    """The distribution of z, for a transformation with neither b nor terms."""
+    heights = transformation.a.heights(np.ones((1, 1)), np.zeros(1))[0]
+    return WarpedNormal.through(heights - transformation.shift[0], transformation.a.knots)
+
+
+def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -> Transformation:
+    """With no terms yet."""
+    # Point masses are values of y itself, so among the offsets that were seen, b stays with them.
+    offsets = (sample.offset.min(), sample.offset.max()) if support.masses else (0.0, 0.0)
+    y = sample.y - (sample.offset - sample.offset.clip(*offsets))
+    low, high = (support.low, support.high) if np.array_equal(y, sample.y) else (-np.inf, np.inf)
+    points = _marginal(y, sample.weight, support.masses)
+    knots, outcomes, scores = _with_tails(points, y.std() or 1.0, low, high, logs)
+    # A linear model's mu can go where no outcome has been.
+    mu = -np.inf if low > -np.inf else y.min(), np.inf if high < np.inf else y.max()
+    psi = (np.median(sample.params["psi"]),) * 2 if one_sigma else (-np.inf, np.inf)
+    params = {**sample.params, "psi": sample.params["psi"].clip(*psi)}
+    a = of_shape(error_shape(replace(sample, params=params))).a
+    # Each curve starts with a part of the work. The tails of b keep a slope of 1.
+    is_seen = (knots[1:] > y.min()) & (knots[:-1] < y.max())
+    a.log_slopes[:], b = np.log(0.6), Curve(knots, scores, np.log(0.6) * is_seen[None])
+    ranges = {"offset": offsets, "mu": mu, "psi": psi}
+    return Transformation(a, b, outcomes, Terms({}, GRID), np.zeros(1), ranges)
+
+
+def with_terms(plain: Transformation, sample: Sample) -> Transformation:
+    """The same distributions, with room to depend on the boosters' outputs."""
+    inputs = plain.inputs(sample.params, sample.offset)
+    names = ["mu", "psi", *(["rank", "gap"] if "rank" in inputs else [])]
+    names += ["offset"] * bool(np.ptp(sample.offset) > 0)
+    terms = Terms({name: _ranking(inputs[name], sample.weight) for name in names}, GRID)
+    slopes, straight, _ = terms({name: values[:1] for name, values in inputs.items()})
+    of_slopes, of_shift = slopes.shape[1] - 1, straight.shape[1] - 1 + len(names) * len(GRID)
+    a, b = (
+        curve and replace(curve, log_slopes=np.pad(curve.log_slopes, [(0, of_slopes), (0, 0)]))
+        for curve in (plain.a, plain.b)
+    )
+    return replace(plain, a=a, b=b, terms=terms, shift=np.pad(plain.shift, (0, of_shift)))

@@ -1,0 +1,55 @@
+"""Many rows' distributions, which are worked out a block at a time and never all kept."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import numpy as np
+
+from .._arrays import Array, Raw, blocks, take
+from .predictive import Predictive
+
+# So many rows' knots stay in the processor's cache.
+BLOCK_ROWS = 1_024
+
+
+def _by_block(name: str) -> Callable[..., Array]:
+    """The method of this name. Its first argument, if any, broadcasts against the rows."""
+
+    def method(self: "BlockwisePredictive", *arguments: Any, **keywords: Any) -> Array:
+        def of_block(rows: slice) -> Array:
+            def own(value: Any) -> Any:
+                return value[..., rows] if value.shape[-1:] == (len(self),) else value
+
+            first = [own(np.asarray(value, dtype=float)) for value in given[:1]]
+            return getattr(self._block(rows), name)(*first, *given[1:])
+
+        given = [*arguments, *keywords.values()]
+        with ThreadPoolExecutor(self._threads) as pool:
+            parts = pool.map(of_block, blocks(self.params["mu"], BLOCK_ROWS))
+            return np.concatenate(list(parts), axis=-1)
+
+    method.__doc__ = getattr(Predictive, name).__doc__
+    return method
+
+
+class BlockwisePredictive(Predictive):
+    """`build` takes some rows of each of the `inputs`, and gives those rows' distribution."""
+
+    def __init__(
+        self, params: Raw, build: Callable[..., Predictive], inputs: list[Raw], threads: int
+    ) -> None:
+        super().__init__(params)
+        self._build, self._inputs, self._threads = build, inputs, threads
+
+    def _block(self, rows: slice) -> Predictive:
+        return self._build(*(take(values, rows) for values in self._inputs))
+
+    def __getitem__(self, rows: Any) -> Self:
+        chosen = super().__getitem__(rows)
+        chosen._inputs = [{n: np.atleast_1d(v[rows]) for n, v in x.items()} for x in self._inputs]
+        return chosen
+
+    mean, std, relative_std = map(_by_block, ("mean", "std", "relative_std"))
+    logpdf, mass, cdf, sf = map(_by_block, ("logpdf", "mass", "cdf", "sf"))
+    ppf, crps, _isf, _partial_mean = map(_by_block, ("ppf", "crps", "_isf", "_partial_mean"))
