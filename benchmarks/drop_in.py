@@ -18,8 +18,9 @@ def one_split(backend, X, y, X_test, y_test):
         plain = XGBRegressor(**CONFIG, enable_categorical=True)
     else:
         plain = LGBMRegressor(**CONFIG, verbose=-1)
-    dist = SNGBMRegressor(plain).fit(X, y).predict_dist(X_test)
-    return dist.cdf(y_test), dist.mean() - y_test, plain.fit(X, y).predict(X_test) - y_test
+    model = SNGBMRegressor(plain).fit(X, y)
+    pit, error = model.predict_dist(X_test).pit(y_test), model.predict(X_test) - y_test
+    return pit, error, plain.fit(X, y).predict(X_test) - y_test
 
 
 def measure(name, backend, splits):

@@ -71,6 +71,7 @@ def trial(seed):
 
     model = SNGBMRegressor(config).fit(X[train], y[train], weight, base_margin=margin)
     dist = model.predict_dist(X[test], base_margin=test_margin)
+    mean = model.predict(X[test], base_margin=test_margin)
     higher = model.predict(X[test] + 0.1 * np.eye(FEATURES)[0], base_margin=test_margin)
     if backend == "xgboost":
         config.fit(X[train], y[train], sample_weight=weight, base_margin=margin)
@@ -81,11 +82,9 @@ def trial(seed):
     return {
         "backend": backend,
         "finite": bool(np.isfinite(dist.interval(0.99)).all()),
-        "monotone": not config.monotone_constraints or bool((higher >= dist.mean() - 1e-5).all()),
+        "monotone": not config.monotone_constraints or bool((higher >= mean - 1e-5).all()),
         "coverage": metrics.coverage(y[test], dist),
-        "rmse_ratio": np.sqrt(
-            np.mean((dist.mean() - y[test]) ** 2) / np.mean((plain - y[test]) ** 2)
-        ),
+        "rmse_ratio": np.sqrt(np.mean((mean - y[test]) ** 2) / np.mean((plain - y[test]) ** 2)),
     }
 
 

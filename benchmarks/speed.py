@@ -33,7 +33,7 @@ def timed(function, *arguments):
 
 
 def scores(y, dist):
-    rmse = np.sqrt(np.mean((dist.mean() - y) ** 2))
+    rmse = np.sqrt(np.mean((dist.params["mu"] - y) ** 2))
     return {"rmse": rmse, "nll": metrics.nll(y, dist), "coverage": metrics.coverage(y, dist)}
 
 

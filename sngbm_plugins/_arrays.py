@@ -48,10 +48,11 @@ def times(rows: Array, matrix: Array) -> Array:
 
 
 def entries(table: Array, columns: Array) -> Array:
-    """Each row's entries in its own `columns`, as `take_along_axis` gives them more slowly."""
-    if not isinstance(table, np.ndarray):
+    """From a table that all rows share, or from each row's own: a quicker `take_along_axis`."""
+    if hasattr(columns, "graph"):
         return np.take_along_axis(table, columns, axis=-1)
-    return table.take(columns + np.arange(0, table.size, table.shape[1])[:, None])
+    starts = np.arange(0, table.size, table.shape[-1])[:, None] if table.ndim == 2 else 0
+    return table.take(columns + starts)
 
 
 def random_stream(seed: Any, purpose: str, *keys: int) -> np.random.Generator:

@@ -96,3 +96,13 @@ def assert_same(one, other, tolerance=0):
 def readable(value):
     """A test's id, without the addresses of functions, which differ from run to run."""
     return re.sub(r" at 0x\w+", "", str(value))
+
+
+def chance(*counts, share=0.9):
+    """3.3 standard errors of a share that rests on samples of these sizes: once in 1,000 tries."""
+    return 3.3 * np.sqrt(share * (1 - share) * sum(1 / count for count in counts))
+
+
+def covered_by_pit(dist, y):
+    """The share in the central 90%, where point masses cannot flatter it."""
+    return np.mean(np.abs(dist.pit(y) - 0.5) <= 0.45)

@@ -48,7 +48,7 @@ def test_every_form_of_cv(backend, cv):
     model = SNGBMRegressor(estimator(backend, **OVERFIT), cv=cv).fit(TRAIN.X, TRAIN.y)
     # The booster on all rows errs less than those on the first stretch, by more than is measured.
     highest = 0.96 if isinstance(cv, TimeSeriesSplit) else 0.935
-    assert 0.865 < covered(model.predict_dist(TEST.X), TEST.y) < highest
+    assert 0.87 < covered(model.predict_dist(TEST.X), TEST.y) < highest
 
 
 @pytest.mark.parametrize(

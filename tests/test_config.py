@@ -201,9 +201,9 @@ def test_offsets(backend):
 
 
 def test_an_offset_is_a_shifted_target(backend, fitted):
-    model = SNGBMRegressor(estimator(backend)).fit(
-        TRAIN.X, TRAIN.y + TRAIN.sigma, init_score=TRAIN.sigma
-    )
+    # One that says nothing of the errors, or calibration would use that.
+    offset = TRAIN.X[:, 4]
+    model = SNGBMRegressor(estimator(backend)).fit(TRAIN.X, TRAIN.y + offset, init_score=offset)
     assert_same(model.predict_dist(TEST.X, base_margin=0), fitted.predict_dist(TEST.X), 1e-5)
 
 

@@ -23,7 +23,7 @@ from cluster_support import (
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 from sklearn.metrics import median_absolute_error
-from support import ROOT, covered, estimator, run_page
+from support import ROOT, chance, covered, estimator, run_page
 
 from sngbm_plugins.dask import DaskSNGBMRegressor
 
@@ -68,7 +68,8 @@ def test_arrays_with_groups_offsets_and_a_large_holdout(client):
     model = DaskSNGBMRegressor(estimator("xgboost", max_depth=8), cv=0.3)
     model.fit(X_dask, y_dask, groups=groups, base_margin=groups)
     dist = model.predict_dist(TEST[list("abc")].to_numpy(), base_margin=0)
-    assert covered(dist, TEST.label - 100) == pytest.approx(0.9, abs=0.035)
+    # The 2,400 held-out firms are the calibration's independent rows.
+    assert covered(dist, TEST.label - 100) == pytest.approx(0.9, abs=chance(2_400, len(TEST)))
     mean, std = model.predict(X_dask, return_std=True, base_margin=groups)
     expected = model.to_local().predict(X, return_std=True, base_margin=firm)
     np.testing.assert_array_equal(da.compute(mean, std), expected)

@@ -176,7 +176,7 @@ def model(family, backend):
 def test_known_parameters_are_recovered(family, model):
     dist, expected = model.predict_dist(TEST.X), truth(TEST)
     for name in family.parameters:
-        assert rmse(dist.params[name], expected[name]) < 0.4 * expected[name].std()
+        assert rmse(dist.params[name], expected[name]) < 0.35 * expected[name].std()
     pit = dist.pit(draw(family, expected, len(TEST.y), seed=1))
     assert np.mean(np.abs(pit - 0.5) < 0.45) == pytest.approx(0.9, abs=0.02)
 

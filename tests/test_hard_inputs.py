@@ -41,7 +41,7 @@ def test_weights_decide_which_rows_count(backend):
 def test_junk_rows_of_weight_zero_change_nothing(backend, fitted):
     X, y = np.r_[TRAIN.X, 50 * TEST.X[:500]], np.r_[TRAIN.y, np.full(499, 1e12), np.nan]
     model = fit(backend, y, X, np.arange(len(y)) < ROWS)
-    assert_same(model.predict_dist(TEST.X), fitted.predict_dist(TEST.X), 1e-7)
+    assert_same(model.predict_dist(TEST.X), fitted.predict_dist(TEST.X))
 
 
 def spoil(values, bad):
@@ -122,3 +122,13 @@ def test_features_that_cannot_split(backend):
     mean, std = model.predict(np.ones((1, 2)), return_std=True)
     assert (mean[0], std[0]) == pytest.approx((TRAIN.y.mean(), TRAIN.y.std()), abs=0.05)
     assert not model.feature_importance("psi").any()
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_a_few_positive_rows(backend, count):
+    y = np.r_[np.random.default_rng(0).lognormal(5, 0.3, count), np.zeros(400 - count)]
+    config = estimator(
+        backend, subsample=0.5, **{"subsample_freq": 1} if backend == "lightgbm" else {}
+    )
+    model = SNGBMRegressor(config, distribution="zero_inflated_lognormal").fit(TRAIN.X[:400], y)
+    assert 0.3 < model.predict(TEST.X).mean() / y.mean() < 3

@@ -99,8 +99,8 @@ def test_a_pipe_is_written_to_and_stays_a_pipe(fitted, tmp_path):
 
 
 def test_a_newer_file_says_to_upgrade(backend):
-    newer = rezipped(saved_bytes(backend), "manifest", lambda m: m.replace(b'n": 1', b'n": 3'))
-    with pytest.raises(ModelFileError, match=r"version 3.*upgrade"):
+    newer = rezipped(saved_bytes(backend), "manifest", lambda m: m.replace(b'n": 1', b'n": 4'))
+    with pytest.raises(ModelFileError, match=r"version 4.*upgrade"):
         from_bytes(newer)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from support import TEST, TRAIN, assert_same, covered, rmse
+from support import TEST, TRAIN, assert_same, covered, native, rmse
 
 from sngbm_plugins import SNGBMRegressor, load_model, train
 
@@ -52,7 +52,9 @@ def test_every_matrix_is_calibrated(kind, tmp_path):
     dist = model.predict_dist(TEST.X)
     assert model.best_iteration == 59
     assert covered(dist, TEST.y) == pytest.approx(0.9, abs=0.025)
-    assert rmse(dist.mean(), TEST.mu) < 0.36
+    library = lgb if kind in ("Dataset", "constructed") else xgb
+    plain = native(library.train(PARAMS, MATRICES[kind](tmp_path), 60), TEST.X)
+    assert rmse(model.predict(TEST.X), TEST.mu) < 1.02 * rmse(plain, TEST.mu)
 
 
 def test_train_equals_fit(backend, tmp_path):

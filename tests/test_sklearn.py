@@ -117,7 +117,8 @@ def test_a_distribution_comes_through_wrappers_or_is_refused_by_name():
     model = SNGBMRegressor(estimator("lightgbm", n_estimators=5))
     selected = RFE(model, n_features_to_select=3, step=2).fit(TRAIN.X, TRAIN.y)
     np.testing.assert_array_equal(
-        metrics.predict_dist(FrozenEstimator(selected), TEST.X).mean(), selected.predict(TEST.X)
+        metrics.predict_dist(FrozenEstimator(selected), TEST.X).params["mu"],
+        selected.predict(TEST.X),
     )
     with pytest.raises(TypeError, match="TransformedTargetRegressor gives no distribution"):
         metrics.predict_dist(TransformedTargetRegressor(model).fit(TRAIN.X, TRAIN.y), TEST.X)

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from scipy import stats
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from support import (
     FIXTURES,
     FORMAT_1_ROWS,
     TEST,
     TRAIN,
+    chance,
     covered,
     default_config,
     estimator,
@@ -17,7 +19,7 @@ from support import (
     sample,
 )
 
-from sngbm_plugins import SNGBMRegressor, load_model, train
+from sngbm_plugins import SNGBMRegressor, families, load_model, train
 from sngbm_plugins._collective import ALONE
 from sngbm_plugins._data.repeats import copy_keys
 
@@ -57,11 +59,12 @@ def test_stale_folds_do_not_cost_the_mean_on_a_trend(backend, cv, average):
     groups = None if isinstance(cv, KFold) else np.arange(3_000) % 40
     model = SNGBMRegressor(config, cv=cv, average=average).fit(X[:3_000], y[:3_000], groups=groups)
     plain = rmse(config.fit(X[:3_000], y[:3_000]).predict(X[3_000:]), y[3_000:])
-    assert rmse(model.predict(X[3_000:]), y[3_000:]) < 1.05 * plain
+    assert rmse(model.predict(X[3_000:]), y[3_000:]) < 1.03 * plain
     # KFold's last part lies far beyond its training rows, so its errors are far too large.
     widest = 6 if isinstance(cv, KFold) else 2.5
     dist = model.predict_dist(X[3_000:])
     assert covered(dist, y[3_000:]) > 0.86 and dist.std().mean() < widest
+    assert isinstance(cv, KFold) or covered(dist, y[3_000:]) < 0.995
 
 
 @pytest.mark.parametrize(
@@ -206,3 +209,31 @@ def test_a_file_of_format_1_is_continued_on_its_rows_or_new_ones():
         )
     with pytest.raises(ValueError, match="has seen about"):
         model.fit(X[:200], y[:200], init_model=path)
+
+
+@pytest.mark.parametrize("seed", [0, 42])
+def test_folds_do_not_undo_a_users_shuffle(seed):
+    rng = np.random.default_rng(1)
+    X = np.sort(rng.uniform(size=(3_000, 1)), axis=0)[
+        np.random.default_rng(seed).permutation(3_000)
+    ]
+    model = SNGBMRegressor(estimator("xgboost", random_state=seed, max_depth=4))
+    model.fit(X, 30 * X[:, 0] + rng.normal(size=3_000))
+    assert model.predict_dist(X).std().mean() == pytest.approx(1, abs=0.1)
+
+
+def test_the_pit_is_not_drawn_from_the_stream_of_a_users_data():
+    dist = families.Poisson().distribution({"mu": np.full(5_000, -1.0)})
+    assert stats.kstest(dist.pit(dist.sample(1, 0)[0]), "uniform").pvalue > 0.001
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.05])
+def test_the_next_month_of_stable_firms_is_new(noise):
+    rng = np.random.default_rng(0)
+    facts = rng.normal(size=(1_500, 4))
+    size = np.exp(10 + 0.5 * facts[:, 0] + 0.4 * rng.normal(size=1_500))
+    model = SNGBMRegressor(estimator("lightgbm"), distribution="lognormal")
+    model.fit(np.tile(facts, (4, 1)), np.tile(size, 4) * rng.lognormal(0, noise, 6_000))
+    y = size * rng.lognormal(0, noise, 1_500)
+    dist = model.calibrate(facts, y).predict_dist(facts)
+    assert covered(dist, y) == pytest.approx(0.9, abs=chance(1_500))

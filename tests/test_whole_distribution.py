@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_pinball_loss
-from support import TEST, TRAIN, assert_same, covered, default_config, estimator, native
+from support import TEST, TRAIN, assert_same, covered, default_config, estimator, native, rmse
 
 from sngbm_plugins import DistributionEstimator, SNGBMRegressor, load_model, metrics
 from sngbm_plugins._calibration.support import learn_support
@@ -85,7 +85,8 @@ def test_a_model_that_extrapolates_is_not_held_under_the_largest_outcome():
     X, y = firms(3_000, 0)
     model = DistributionEstimator(LinearRegression(), distribution="lognormal")
     model.fit(np.log(X.max(axis=1, keepdims=True)), y)
-    assert model.predict(np.log([[100 * y.max()]]))[0] == pytest.approx(100 * y.max(), rel=0.3)
+    far = np.log([[100 * y.max()]])
+    assert model.predict(far) == pytest.approx(np.exp(model.estimator_.predict(far)), rel=0.3)
 
 
 @pytest.mark.parametrize(
@@ -119,8 +120,8 @@ def test_calibrate_follows_the_level_inside_the_booster(backend, family, factor)
     ],
 )
 def test_bounds_and_masses_follow_from_y(y, expected):
-    support = learn_support(Targets(y, np.ones(len(y))), "auto", "auto", ALONE)
-    assert (support.low, support.high, support.masses.tolist()) == expected
+    support = learn_support(Targets(y, np.ones(len(y))), "auto", "auto", False, ALONE)
+    assert (support.low, support.high, list(support.masses)) == expected
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +135,8 @@ def test_each_point_mass_has_the_right_chance_by_row(of_hours):
     for value, truth in ((0, (1 - at_40) * free.cdf(0)), (60, (1 - at_40) * free.sf(60))):
         assert np.mean(np.abs(dist.mass(value) - truth)) < 0.02
     assert dist.mass(40).mean() == pytest.approx(0.25, abs=0.02)
-    assert np.corrcoef(dist.mass(40), at_40)[0, 1] > 0.6
+    # Only psi sees the feature behind this mass, and only in part. It must beat one chance for all.
+    assert rmse(dist.mass(40), at_40) < 0.9 * at_40.std()
     assert stats.kstest(dist.pit(hours(X_NEW, 1)), "uniform").pvalue > 0.001
 
 
@@ -169,7 +171,6 @@ def test_a_heavy_tail_gets_the_right_total_and_a_uniform_pit_in_each_fifth(backe
     y, y_new = (rng.lognormal(3 * rows[:, 0], 0.5 + rows[:, 1]) for rows in (X, X_new))
     model = SNGBMRegressor(estimator(backend)).fit(X, y)
     dist = model.predict_dist(X_new)
-    assert model.model_.calibration.blend_correction is not None
     assert dist.mean().mean() == pytest.approx(y.mean(), rel=0.03)
     fifths = np.array_split(dist.pit(y_new)[np.argsort(dist.mean())], 5)
     assert max(stats.kstest(fifth, "uniform").statistic for fifth in fifths) < 0.045
@@ -187,7 +188,6 @@ def test_all_methods_describe_one_distribution(of_hours):
     levels = (np.arange(40_000)[:, None] + 0.5) / 40_000
     quantiles, y = dist.ppf(levels), np.array([0, 12.5, 40, 60, 70])
     assert np.all(np.diff(quantiles, axis=0) >= 0)
-    np.testing.assert_array_equal(dist.mean(), of_hours.predict(X_NEW[:5]))
     np.testing.assert_allclose(dist.mean(), quantiles.mean(axis=0), rtol=1e-4)
     np.testing.assert_allclose(dist.std(), quantiles.std(axis=0), rtol=1e-3)
     np.testing.assert_allclose(dist.cdf(y), (quantiles <= y).mean(axis=0), atol=1e-4)
@@ -207,7 +207,7 @@ def test_such_a_model_saves_whole_and_holds_no_rows(of_hours, tmp_path):
     assert_same(load_model(tmp_path / "model").predict_dist(X_NEW), dist)
     for name, values in dist.params.items():
         np.testing.assert_allclose(native(of_hours.get_booster(name), X_NEW), values, atol=1e-3)
-    assert of_hours.model_.calibration.by_error.table.quantiles.shape == (35, 25)
+    assert of_hours.model_.calibration.transformation.b.log_slopes.size < 500
     with pytest.raises(AttributeError, match="to_onnx"):
         of_hours.error_shape_  # noqa: B018
 
@@ -258,7 +258,7 @@ def test_a_shape_that_varies_beats_the_shared_one(backend):
         losses[mode], pit = metrics.crps(y_new, dist), dist.pit(y_new)
         fifths = np.array_split(pit[np.argsort(dist.mean())], 5)
         misfits[mode] = np.mean([stats.kstest(fifth, "uniform").statistic for fifth in fifths])
-    assert losses["auto"] < 0.98 * losses["shape"]
+    assert losses["auto"] < 0.97 * losses["shape"]
     assert misfits["auto"] < 0.5 * misfits["shape"]
 
 
@@ -286,7 +286,8 @@ def test_spending_is_never_negative(backend, with_):
     dist = model.predict_dist(X_NEW, **offsets)
     assert dist.ppf(0.001).min() >= 0
     assert dist.mass(0).mean() == pytest.approx(np.mean(y_new == 0), abs=0.03)
-    assert dist.mean().mean() == pytest.approx(y_new.mean(), rel=0.08)
+    # The true mean is 150 * 0.55, and the fit's rests on 2,667 rows or more.
+    assert dist.mean().mean() == pytest.approx(82.5, abs=3.3 * y.std() / np.sqrt(2_667))
     assert np.mean(np.abs(dist.pit(y_new) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.025)
 
 

@@ -73,14 +73,13 @@ def _with_shapes(
     support, mode = request.support, request.mode
     if not support.masses and mode != "monotone":
         shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
-        if mode != "auto" or suffices(shared, Sample.of(unseen, shared)):
+        if mode != "auto" or suffices(shared, Sample.of(unseen, shared), not unseen.knows_more):
             return shared, unseen
 
-    # Terms could move a row away from mu, or undo a constraint. The normal family's point
-    # prediction is mu itself, so that stays monotone whatever they do.
+    # Terms could undo a constraint, but not on the normal family's point prediction, which is mu.
     constrained = request.monotone - ({"mu"} if isinstance(request.family, Normal) else set())
-    has_terms = mode == "auto" and not (unseen.knows_more or constrained)
-    if has_terms and grow_rank:
+    has_terms = mode == "auto" and not constrained
+    if has_terms and grow_rank and not unseen.knows_more:
         unseen = unseen.with_output("rank", grow_rank())
     sample = Sample.of(unseen, fitted)
     on_one = max(
@@ -91,7 +90,8 @@ def _with_shapes(
         on_one > DOMINANT_SHARE and "psi" not in unseen.targets.offsets
     )
     start = both_curves(sample, support, works_on_logs(request.family), one_sigma)
-    likelihood = Likelihood(with_terms(start, sample) if has_terms else start, sample, support)
+    start = with_terms(start, sample, not unseen.knows_more) if has_terms else start
+    likelihood = Likelihood(start, sample, support)
     return replace(fitted, transformation=likelihood.transformation(likelihood.maximum())), unseen
 
 
@@ -104,5 +104,6 @@ def _for_new_rows(fitted: Calibration, unseen: Unseen) -> Calibration:
     margin = stdtrit(rows - 1, 0.95) / ndtri(0.95) * np.sqrt((rows + 1) / (rows - 1))
     if (model := fitted.transformation) is None:
         return fitted.corrected("psi", Affine(np.log(margin * unseen.error_ratio)))
-    a = replace(model.a, knots=margin * unseen.error_ratio * model.a.knots)
+    # b and the rank booster share the work, so only a part of the error is mu's.
+    a = replace(model.a, knots=margin * np.sqrt(unseen.error_ratio) * model.a.knots)
     return replace(fitted, transformation=replace(model, a=a))

@@ -25,7 +25,9 @@ GRID = np.linspace(-3, 3, 8)
 def normal_scores(y: Array, sample: Array, weight: Array) -> Array:
     """Where each y lies in a weighted sample, as a normal score. Ties get the middle of theirs."""
     values, below, up_to = _levels(sample, weight)
-    return np.interp(y, values, ndtri((below + up_to) / 2))
+    # Every common value, and enough others. Looking up among all would be slow.
+    kept = np.unique(np.searchsorted(up_to, ndtr(np.linspace(-4, 4, 400))).clip(0, len(values) - 1))
+    return np.interp(y, values[kept], ndtri((below + up_to)[kept] / 2))
 
 
 def _levels(sample: Array, weight: Array) -> tuple[Array, Array, Array]:
@@ -46,10 +48,28 @@ def _spaced(shares: Array, rows: float) -> Array:
     return np.union1d(np.searchsorted(np.cumsum(shares), levels * shares.sum()), held[[0, -1]])
 
 
-def _ranking(sample: Array, weight: Array) -> Array:
+def _refined(knots: Array, values: Array, shares: Array, rows: float) -> Array:
+    """With a few more where straight pieces miss the sample, as between two modes.
+
+    This is Douglas and Peucker's method (1973), with the noise of the sample as its tolerance.
+    """
+    if len(held := np.flatnonzero(shares)) < 3:
+        return knots
+    levels, held = (np.cumsum(shares) - shares / 2) / shares.sum(), held[:: len(held) // 500 + 1]
+    for _ in range(6):
+        lines = ndtr(np.interp(values[held], values[knots], ndtri(levels[knots])))
+        if (misses := np.abs(lines - levels[held])).max() < 0.01 + 0.5 / np.sqrt(
+            rows * shares.sum()
+        ):
+            break
+        knots = np.union1d(knots, held[misses.argmax()])
+    return knots
+
+
+def _ranking(sample: Array, weight: Array, reach: float = GRID[-1]) -> Array:
     values, below, up_to = _levels(sample, weight)
     chosen = _spaced(up_to - below, weight.sum())
-    return np.array([values[chosen], ndtri((below + up_to)[chosen] / 2).clip(*GRID[[0, -1]])])
+    return np.array([values[chosen], ndtri((below + up_to)[chosen] / 2).clip(-reach, reach)])
 
 
 def _marginal(sample: Array, weight: Array, masses: tuple[float, ...]) -> Array:
@@ -61,7 +81,8 @@ def _marginal(sample: Array, weight: Array, masses: tuple[float, ...]) -> Array:
     values, below, up_to = _levels(sample, weight)
     is_mass = np.isin(values, masses) & (len(values) > 1)
     at = np.flatnonzero(is_mass)
-    plain = _spaced((up_to - below) * ~is_mass, weight.sum())
+    shares = (up_to - below) * ~is_mass
+    plain = _refined(_spaced(shares, weight.sum()), values, shares, weight.sum())
     points = np.array([values[plain], values[plain], ndtri((below + up_to)[plain] / 2)])
     if len(at):
         gaps = 0.499 * np.pad(np.diff(values), 1, "edge")
@@ -117,13 +138,15 @@ def as_shape(transformation: Transformation) -> WarpedNormal:
 def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -> Transformation:
     """With no terms yet."""
     # Point masses are values of y itself, so among the offsets that were seen, b stays with them.
-    offsets = (sample.offset.min(), sample.offset.max()) if support.masses else (0.0, 0.0)
+    offsets = support.offset_range if support.masses else (0.0, 0.0)
     y = sample.y - (sample.offset - sample.offset.clip(*offsets))
     low, high = (support.low, support.high) if np.array_equal(y, sample.y) else (-np.inf, np.inf)
     points = _marginal(y, sample.weight, support.masses)
     knots, outcomes, scores = _with_tails(points, y.std() or 1.0, low, high, logs)
-    # A linear model's mu can go where no outcome has been.
-    mu = -np.inf if low > -np.inf else y.min(), np.inf if high < np.inf else y.max()
+    # A linear model's mu can go where no row has been.
+    own = sample.params["mu"] - (sample.y - y)
+    mu = -np.inf if low > -np.inf else own.min(), np.inf if high < np.inf else own.max()
+    mu = (-np.inf, np.inf) if support.masses else mu
     psi = (np.median(sample.params["psi"]),) * 2 if one_sigma else (-np.inf, np.inf)
     params = {**sample.params, "psi": sample.params["psi"].clip(*psi)}
     a = of_shape(error_shape(replace(sample, params=params))).a
@@ -134,16 +157,24 @@ def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -
     return Transformation(a, b, outcomes, Terms({}, GRID), np.zeros(1), ranges)
 
 
-def with_terms(plain: Transformation, sample: Sample) -> Transformation:
-    """The same distributions, with room to depend on the boosters' outputs."""
+def with_terms(plain: Transformation, sample: Sample, moves: bool = True) -> Transformation:
+    """The same distributions, with room to depend on the boosters' outputs.
+
+    Unless it `moves` rows away from mu, only their shapes may.
+    """
     inputs = plain.inputs(sample.params, sample.offset)
     names = ["mu", "psi", *(["rank", "gap"] if "rank" in inputs else [])]
-    names += ["offset"] * bool(np.ptp(sample.offset) > 0)
     terms = Terms({name: _ranking(inputs[name], sample.weight) for name in names}, GRID)
+    if np.ptp(sample.offset):
+        # All offsets beyond those seen get the last score, so it is one that many rows have.
+        terms.rankings["offset"] = _ranking(sample.offset, sample.weight, reach=1.5)
     slopes, straight, _ = terms({name: values[:1] for name, values in inputs.items()})
-    of_slopes, of_shift = slopes.shape[1] - 1, straight.shape[1] - 1 + len(names) * len(GRID)
+    of_slopes, of_shift = (
+        slopes.shape[1] - 1,
+        straight.shape[1] - 1 + len(terms.rankings) * len(GRID),
+    )
     a, b = (
         curve and replace(curve, log_slopes=np.pad(curve.log_slopes, [(0, of_slopes), (0, 0)]))
         for curve in (plain.a, plain.b)
     )
-    return replace(plain, a=a, b=b, terms=terms, shift=np.pad(plain.shift, (0, of_shift)))
+    return replace(plain, a=a, b=b, terms=terms, shift=np.pad(plain.shift, (0, of_shift * moves)))

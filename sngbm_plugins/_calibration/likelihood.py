@@ -14,7 +14,7 @@ from .transformation import Curve, Transformation, hats
 
 # Prior deviations of the log slopes, for a change of: both curves, one curve, a smooth stretch of
 # one, one piece, and one point mass. The first row is for all rows alike, the second for a term.
-SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.15, 0.15, 0.07, 0, 0.15]])
+SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.15, 0.15, 0.1, 0, 0.4]])
 # The same for the shift's terms: the intercept, mu's level, its gap to the rank, and any other.
 SHIFT_PRIORS = (3.0, 0.9, 1.5, 0.2)
 # A smooth stretch is a hat function around one of these normal scores.
@@ -53,6 +53,7 @@ class Likelihood:
         low, high, self._weight = low[order], high[order], sample.weight[order]
         of_slopes, straight, scores = start.terms(inputs)
         of_shift = np.hstack([straight, *(hats(score, start.terms.grid) for score in scores)])
+        of_shift = of_shift[:, : len(start.shift)]
         self._terms, self._shift_terms = (t.T.astype(Float, "C") for t in (of_slopes, of_shift))
         self._open = np.isinf(low[self._exact :]), np.isinf(high[self._exact :])
         self._tabulate(inputs, low, high)
@@ -108,7 +109,7 @@ class Likelihood:
 
     def transformation(self, theta: Array) -> Transformation:
         start, (log_slopes, shift) = self.start, self._coefficients(theta)
-        of_a, of_b = np.split(log_slopes.T, [len(start.a.knots) - 1], axis=1)
+        of_a, of_b = (part.T.copy() for part in np.split(log_slopes, [len(start.a.knots) - 1]))
         b = start.b and replace(start.b, log_slopes=of_b)
         return replace(start, a=replace(start.a, log_slopes=of_a), b=b, shift=shift)
 

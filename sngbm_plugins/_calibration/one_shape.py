@@ -17,7 +17,7 @@ from .support import TAIL_SCORE, Support
 
 # One shape is kept unless more terms promise this many nats a row. Less does not show in a
 # quantile's loss, and one shape is quicker to fit and to serve.
-LEAST_GAIN = 0.002
+LEAST_GAIN = 0.005
 # On logs, a tail of slope t adds about exp((sigma t)^2 / 2) to a row's mean. So past this normal
 # score, the top 1%, sigma t is held to this.
 LOG_TAIL = 2.4
@@ -26,7 +26,7 @@ LOG_TAIL = 2.4
 def own_shape(family: Family) -> WarpedNormal:
     """The family's distribution of z, with tails that widen where no sample reaches."""
     own = getattr(family, "error_shape", WarpedNormal())
-    scores = np.linspace(0, 5.4, 4 if isinstance(own, WarpedNormal) else 28)[1:]
+    scores = np.linspace(0, 4.8, 3 if isinstance(own, WarpedNormal) else 25)[1:]
     values = own.isf(ndtr(-scores))
     scores, values = np.r_[scores, scores[-1] + BEYOND[1]], np.r_[values, values[-1] + BEYOND[0]]
     upper = scores if works_on_logs(family) else values
@@ -67,12 +67,16 @@ def with_shape(fitted: Calibration, shape: WarpedNormal, sample: Sample) -> Cali
     return replace(fitted.corrected("psi", Affine(np.log(np.hypot(mean, std)))), shape=standard)
 
 
-def suffices(fitted: Calibration, sample: Sample) -> bool:
+def suffices(fitted: Calibration, sample: Sample, moves: bool) -> bool:
     """Whether its one shape keeps to the outcomes' range, and no term promises to improve on it."""
     shape, y = fitted.shape or own_shape(fitted.family), sample.y - sample.offset
     lowest, highest = (np.c_[[y.min(), y.max()]] - y) * np.exp(-sample.params["psi"]) + sample.z
     # One row is expected beyond each end.
     if dot(sample.weight, shape.cdf(lowest) + shape.sf(highest)) > 2 * TAIL_ROWS:
         return not np.ptp(y)
-    promise = Likelihood(with_terms(of_shape(shape), sample), sample, fitted.support).promise()
-    return promise < LEAST_GAIN * sample.weight.sum()
+    # Wide rows count for more, as in a loss in the units of y, so that a rare noisy kind shows.
+    width = np.exp(sample.params["psi"] - np.median(sample.params["psi"])).clip(0.1, 10)
+    weight = sample.weight * width * dot(sample.weight, width) / dot(sample.weight, width, width)
+    start = with_terms(of_shape(shape), sample, moves)
+    promise = Likelihood(start, replace(sample, weight=weight), fitted.support).promise()
+    return promise < LEAST_GAIN * weight.sum()

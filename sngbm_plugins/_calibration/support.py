@@ -34,11 +34,11 @@ class Support:
     masses: tuple[float, ...] = ()
     # The masses and the finite bounds, each with its value in the units of y.
     points: tuple[Point, ...] = ()
-    # The tail beyond a bound: its width, which is 0 if the user set the bounds, and its start.
+    # The width of the tail beyond a bound, which is 0 if the user has set the bounds.
     tail_width: float = 0.0
-    tail_score: float = TAIL_SCORE
-    # A bound yields by as much as an offset lies outside this range.
+    # A learnt bound or point mass moves by as much as an offset lies outside this range.
     offset_range: tuple[float, float] = (-np.inf, np.inf)
+    tail_score: float = TAIL_SCORE
 
     @property
     def is_bounded(self) -> bool:
@@ -51,7 +51,7 @@ class Support:
 
     def confine(self, shapes: WarpedNormal, offset: Array) -> WarpedNormal:
         """Put what each row has beyond a bound on that bound."""
-        excess = offset - np.clip(offset, *self.offset_range)
+        excess = (offset - np.clip(offset, *self.offset_range)) * (self.tail_width > 0)
         if self.low > -np.inf:
             shapes = self._above(shapes, self.low + np.minimum(excess, 0))
         if self.high < np.inf:
@@ -109,11 +109,11 @@ def learn_support(
     spread = float(np.std(np.log(exact) if logs else exact)) if len(exact) else 0.0
     points = points_at(np.union1d(masses, ends), logs, spread)
     low, high, *on_scale = (_on_scale(y, logs) for y in (*ends, *masses))
-    if given:
-        return Support(low, high, tuple(on_scale), points)
-    offset = targets.offsets.get("mu", np.zeros(1))
-    offsets = _range(offset, offset, counted, workers) if "mu" in targets.offsets else (0.0, 0.0)
-    return Support(low, high, tuple(on_scale), points, spread, offset_range=offsets)
+    offset = np.broadcast_to(targets.offsets.get("mu", 0.0), len(counted))
+    first, last = _range(offset, offset, counted, workers)
+    # With a margin, since some ordinary new rows lie a little outside any sample.
+    offsets = first - (last - first) / 20, last + (last - first) / 20
+    return Support(low, high, tuple(on_scale), points, 0.0 if given else spread, offsets)
 
 
 def _on_scale(y: float, logs: bool) -> float:

@@ -6,6 +6,7 @@ A likelihood gives the right mean only if its tails are right too.
 from dataclasses import replace
 
 import numpy as np
+from scipy import optimize
 
 from .._arrays import Affine, dot
 from ..families._location_scale import LocationScale
@@ -22,14 +23,20 @@ def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
     means = dist.mean()
     gaps = weight * ((np.exp(unseen.y) if works_on_logs(fitted.family) else unseen.y) - means)
     if model is not None:
-        # How the total answers to a shift shows on a few rows, and is near enough a parabola.
-        few, tried = unseen.thinned(FITTED_ROWS // 50, means), np.array([-0.2, 0, 0.2])
-        moved = (replace(fitted, transformation=model.shifted(shift)) for shift in tried)
-        answers = [m.distribution(few.outputs, few.targets.offsets).mean() for m in moved]
-        parabola = np.polyfit(tried, (answers - answers[1]) @ few.targets.weight, 2)
-        shifts = np.linspace(-0.5, 0.5, 101)
-        shift = np.interp(gaps.sum(), np.maximum.accumulate(np.polyval(parabola, shifts)), shifts)
-        return replace(fitted, transformation=model.shifted(shift))
+        # A few rows show how the total answers to a shift.
+        few = unseen.thinned(FITTED_ROWS // 40, means)
+
+        def total(shift: float) -> float:
+            moved = replace(fitted, transformation=model.shifted(np.clip(shift, -2, 2)))
+            return dot(
+                few.targets.weight, moved.distribution(few.outputs, few.targets.offsets).mean()
+            )
+
+        wanted = total(0.0) + gaps.sum()
+        found = optimize.root_scalar(lambda s: total(s) - wanted, x0=0.0, x1=0.02, xtol=0.01)
+        shift = np.clip(found.root, -2, 2) if found.converged else 0.0
+        fitted = replace(fitted, transformation=model.shifted(shift))
+        return fitted if abs(shift) < 0.1 else with_right_total(fitted, unseen)
     if not beyond_chance(gaps.sum(), unseen.standard_error(gaps)):
         return fitted
     error = unseen.standard_error(gaps, dot(weight, weight, dist.var()))

@@ -73,7 +73,7 @@ class Terms:
         # Ranks hide how much wider than a typical row a rare one is.
         widths, of_widths = self.rankings["psi"]
         width = np.clip(inputs["psi"], widths[0], widths[-1]) - np.interp(0, of_widths, widths)
-        of_slopes = [one, width, (mu * mu - 1) / 2, (psi * psi - 1) / 2, *scores]
+        of_slopes = [one, width, (mu * mu - 1) / 2, (psi * psi - 1) / 2, mu * psi, *scores]
         straight = [one, inputs["level"], gap, mu * psi, gap * mu, gap * psi, *scores]
         return np.stack(of_slopes, axis=-1), np.stack(straight, axis=-1), scores
 
@@ -87,6 +87,7 @@ class Transformation:
     outcomes: Array
     terms: Terms
     # The coefficients of d: for its straight terms, and then its values on the grid, by input.
+    # With only the first, it is the same for all rows.
     shift: Array
     # b follows an "offset" and "mu" as far as they lie outside their ranges. "psi" is held to its.
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -117,8 +118,8 @@ class Transformation:
         inputs = self.inputs(params, offset)
         slope_terms, straight, ranked = self.terms(inputs)
         of_straight, bends = np.split(self.shift, [straight.shape[1]])
-        d = times(straight, of_straight[:, None])
-        for score, bend in zip(ranked, bends.reshape(-1, len(self.terms.grid)), strict=True):
+        d = times(straight[:, : len(of_straight)], of_straight[:, None])
+        for score, bend in zip(ranked, bends.reshape(-1, len(self.terms.grid)), strict=False):
             d = d + np.interp(score, self.terms.grid, bend)[:, None]
         mu, origin, sigma = (v[:, None] for v in (inputs["mu"], inputs["origin"], inputs["psi"]))
         sigma = np.exp(sigma)

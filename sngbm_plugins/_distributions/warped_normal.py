@@ -39,7 +39,7 @@ def _masses(edges: Array) -> Array:
 def _entries(table: Array, position: Array) -> Array:
     """From a table that all rows share, or from each row's own."""
     if table.ndim == 1:
-        return np.take(table, position)
+        return entries(table, position)
     # Where several values are asked of each row, the rows run along the last axis.
     return entries(table, position[..., None])[..., 0]
 

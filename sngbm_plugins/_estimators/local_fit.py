@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from .._backends import BACKENDS, fitted_schema
@@ -10,7 +11,7 @@ from .._collective import ALONE
 from .._data.frames import encode, read_schema
 from .._data.schema import Schema
 from .._data.targets import check_targets, read_targets
-from .._model.given_mean import ForecastScale
+from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._model.model import Model
 from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
@@ -49,6 +50,9 @@ def fit_local(
         # Dropped rather than hidden, so that they do not move the bin edges either.
         kept = targets.weight > 0
         matrix, targets = matrix[kept], targets.take(kept)
+        # The same sums as with no weights at all, to the last bit.
+        if (targets.weight == 1).all():
+            targets = replace(targets, weight=np.broadcast_to(1.0, len(targets)))
         groups = None if groups is None else groups[kept]
         cv = cv.take(kept) if isinstance(cv, Pairs) else cv
     data, given = TrainingData(schema, DataSet(matrix, targets), groups, evals), None
@@ -56,6 +60,7 @@ def fit_local(
         if evals:
             raise ValueError("A frozen model is not trained, so it has no use for an eval_set.")
         forecast = frozen_forecast(frozen, matrix, targets)
+        refuse_forecast_of_logs(forecast, targets.y)
         given = Given(frozen, ForecastScale.of(family, targets.y), forecast=forecast)
     elif config.by_backend:
         data.check(family, ALONE)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
-from .._arrays import Array
+from .._arrays import Array, entries
 from .predict import OPERATIONS
 
 
@@ -93,7 +93,7 @@ def _interp(x: Any, points: Array, values: Array) -> Any:
     x = np.clip(x, points[0], points[-1])
     piece = _searchsorted(points[1:], x, "right")
     slopes = np.r_[np.diff(values) / np.maximum(np.diff(points), 1e-300), 0]
-    return np.take(values, piece) + np.take(slopes, piece) * (x - np.take(points, piece))
+    return entries(values, piece) + entries(slopes, piece) * (x - entries(points, piece))
 
 
 def tabulated(x: Any, function: Callable[[Array], Array], low: float, high: float) -> Any:
@@ -102,7 +102,7 @@ def tabulated(x: Any, function: Callable[[Array], Array], low: float, high: floa
     table = function(np.linspace(low, high, cells + 1))
     place = np.clip((x - low) * (cells / (high - low)), 0, cells - 1e-9)
     cell = np.floor(place)
-    return np.take(table, cell) + (place - cell) * np.take(np.diff(table), cell)
+    return entries(table, cell) + (place - cell) * entries(np.diff(table), cell)
 
 
 def _log_tail(x: Any) -> Any:
@@ -158,8 +158,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.concatenate: lambda parts: _step("Concat")(*parts),
     np.stack: lambda parts: np.concatenate([part[..., None] for part in parts], axis=-1),
     np.einsum: lambda subscripts, a, b: {"nk,kj->nj": np.matmul}[subscripts](a, b),
-    np.take: _step("Lookup"),
-    np.take_along_axis: _step("Entries"),
+    np.take_along_axis: lambda table, at: _step("Entries" if table.ndim == 2 else "Lookup")(
+        table, at
+    ),
     np.searchsorted: _searchsorted,
     np.interp: _interp,
     special.expit: lambda x: 1 / (1 + np.exp(np.minimum(-x, 700))),

@@ -11,8 +11,9 @@ from .._calibration.calibration import works_on_logs
 from ..families import Family, Gamma, NegativeBinomial, Poisson
 from ..families._location_scale import LocationScale
 
-# A forecast is of ln y if it lies this many times nearer to that than to y.
-NEARER = 3.0
+# A forecast is of ln y if it lies this many times nearer to that than to y. A low quantile of a
+# small target can be several times nearer by accident.
+NEARER = 20.0
 
 
 @dataclass(frozen=True)

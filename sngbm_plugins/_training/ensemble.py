@@ -31,7 +31,11 @@ class Ensemble:
     # It may grow a tree in one of this many rounds.
     pace: int = 1
     steps: list[float] = field(default_factory=list)
-    _test_sum: Array | None = None
+
+    def __post_init__(self) -> None:
+        # These are filled again and again, since a fresh array for all rows is slow to write to.
+        self._test_sum, self._test_output = np.zeros((2, len(self.offset)))
+        self._sum_is_stale = True
 
     @property
     def due(self) -> list[Booster]:
@@ -45,8 +49,9 @@ class Ensemble:
 
     def output(self, rows: Rows) -> Array:
         """The intercept and trees, each row's from the booster that has it as a test row."""
-        if self._test_sum is None:
-            self._test_sum = self._on_test_rows(lambda booster: booster.scored_sum)
+        if self._sum_is_stale:
+            self._fill(self._test_sum, lambda booster: booster.scored_sum)
+            self._sum_is_stale = False
         return self._test_sum[rows] + self.intercept
 
     def at(self, rows: Rows) -> Array:
@@ -86,7 +91,8 @@ class Ensemble:
 
     def proposal(self, rows: Array) -> Array:
         """The `direction` in which the last trees would move the out-of-fold values."""
-        return self.direction(self._on_test_rows(lambda booster: booster.outputs[1])[rows])
+        self._fill(self._test_output, lambda booster: booster.outputs[1])
+        return self.direction(self._test_output[rows])
 
     def advance(self, step: float) -> None:
         """Add `step` times the last trees, which already include the learning rate."""
@@ -94,7 +100,7 @@ class Ensemble:
         self.steps.append(step)
         if step == 0:
             return
-        self._test_sum = None
+        self._sum_is_stale = True
         for booster in grown:
             booster.advance(step)
             if not booster.share:
@@ -110,14 +116,13 @@ class Ensemble:
         pairs = [(b.grower, share) for b, share in zip(self.boosters, listed, strict=True) if share]
         return [(grower.booster, share * steps[grower.tree_rounds]) for grower, share in pairs]
 
-    def _on_test_rows(self, scored_values: Callable[[Booster], Array]) -> Array:
-        values = np.zeros(len(self.offset))
+    def _fill(self, values: Array, scored_values: Callable[[Booster], Array]) -> None:
+        """Write each booster's values on its own test rows."""
         for booster in self.boosters:
             if (scored := booster.rows.scored) is not None:
                 is_test = booster.rows.is_test
                 test = scored if isinstance(scored, slice) else scored[is_test]
                 values[test] = scored_values(booster)[is_test]
-        return values
 
 
 def params_at(ensembles: Sequence[Ensemble], rows: Rows) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from .._backends import BACKENDS
 from .._backends.config import Config, Scope
 from .._backends.forecaster import Forecaster, Trainer
 from .._data.targets import Targets
-from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
+from .._model.given_mean import ForecastScale
 from .splits import Layout
 
 # The other boosters' rounds and learning rate, since the config's belong to another loss.
@@ -57,9 +57,8 @@ def config_beside(config: Config) -> Config:
 
 
 def frozen_forecast(forecaster: Forecaster, X: Any, targets: Targets) -> Array:
-    """Its forecast, once it is clear that it is of y, and that these rows are new to it."""
+    """Its forecast, once it is clear that these rows are new to it."""
     forecast = forecaster.forecast(X, targets.offsets.get("mu"))
-    refuse_forecast_of_logs(forecast, targets.y)
     if _fit_the_leaves(forecaster, X, targets):
         raise ValueError(
             f"The frozen model's leaves fit these {len(targets)} rows too exactly to be chance: it "

@@ -1,0 +1,106 @@
+"""The mean and both tails, by segment, on generated targets whose truth is known."""
+
+import numpy as np
+import pytest
+from known_targets import TARGETS, features, two_modes
+from support import chance, covered_by_pit, default_config, estimator, rmse
+
+from sngbm_plugins import DistributionEstimator, SNGBMRegressor
+
+SETTINGS = ("plain", "weights", "offsets", "monotone", "groups")
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_mean_and_both_tails_in_each_segment(name, setting):
+    seed = list(TARGETS).index(name) + SETTINGS.index(setting)
+    rng, rows = np.random.default_rng(seed), 15_000 if "99.8" in name else 5_000
+    X, X_new = features(rows, rng), features(10_000, rng)
+    (y, truth), (y_new, new_truth) = TARGETS[name](X, rng), TARGETS[name](X_new, rng)
+    config, arguments, offset = default_config(("xgboost", "lightgbm")[seed % 2]), {}, {}
+    weight = rng.gamma(3, 1, rows) if setting == "weights" else np.ones(rows)
+    if setting == "offsets":
+        arguments, offset = {"base_margin": 0.8 * truth}, {"base_margin": 0.8 * new_truth}
+    elif setting == "monotone":
+        config.set_params(monotone_constraints=(1, 0, 0, 0))
+    elif setting == "groups":
+        arguments = {"groups": np.arange(rows) // 4}
+    dist = SNGBMRegressor(config).fit(X, y, weight, **arguments).predict_dist(X_new, **offset)
+    mean, pit = dist.mean(), dist.pit(y_new)
+    assert y.min() < 0 or min(mean.min(), dist.ppf(0.001).min()) >= 0
+
+    def segments(X):
+        return {
+            "all": X[:, 0] >= 0,
+            "low": X[:, 0] < 0.3,
+            "high": X[:, 0] > 0.7,
+            "flag": X[:, 2] > 0,
+        }
+
+    for (segment, old), new in zip(segments(X).items(), segments(X_new).values(), strict=True):
+        count = weight[old].sum() ** 2 / (weight[old] ** 2).sum()
+        # Where a segment's own rows are noisy, it is rightly drawn towards all rows' mean.
+        noise = max(rmse(y[old], truth[old]), rmse(y, truth))
+        # Noisy boosters blur a segment's edges, which takes up to a fifth off its lead.
+        allowed = 4 * noise / np.sqrt(count) + abs(new_truth[new].mean() - new_truth.mean()) / 5
+        assert mean[new].mean() == pytest.approx(new_truth[new].mean(), abs=allowed), segment
+        for beyond in (pit[new] < 0.05, pit[new] > 0.95):
+            assert beyond.mean() == pytest.approx(0.05, abs=chance(count, new.sum(), share=0.05))
+
+
+@pytest.mark.parametrize("with_", ["xgboost", "lightgbm", "another regressor"])
+def test_two_modes_get_two(with_):
+    rng = np.random.default_rng(0)
+    X = features(4_000, rng)
+    model = SNGBMRegressor(estimator(with_))
+    model = DistributionEstimator(model.estimator) if with_ == "another regressor" else model
+    dist = model.fit(X, two_modes(X, rng)[0]).predict_dist(X)
+    # In truth 0.1% lies there.
+    assert np.mean(dist.cdf(2) - dist.cdf(-2)) < 0.02
+    assert np.mean(dist.cdf(-4) - dist.cdf(-6)) == pytest.approx(0.68 / 2, abs=0.04)
+
+
+def test_predict_is_the_plain_estimators_and_only_given_bounds_clip_it(backend):
+    rng = np.random.default_rng(0)
+    X = features(4_000, rng)
+    y, config = TARGETS["95% zeros"](X, rng)[0], default_config(backend)
+    plain, X_new = config.fit(X, y).predict(X_new := features(2_000, rng)), X_new
+    assert plain.min() < 0
+    free, bounded = (SNGBMRegressor(config, bounds=b).fit(X, y) for b in ("auto", (0, None)))
+    assert rmse(free.predict(X_new), plain) < 0.01 * plain.std()
+    np.testing.assert_array_equal(bounded.predict(X_new), free.predict(X_new).clip(0))
+    np.testing.assert_array_equal(free.predict(X_new, return_std=True)[0], free.predict(X_new))
+
+
+def test_a_rare_noisy_segment_is_covered(backend):
+    rng = np.random.default_rng(0)
+    X, X_new = features(20_000, rng, flagged=0.005), features(2_000, rng, flagged=1)
+    y, y_new = (rng.normal(3 * rows[:, 0], 1 + 9 * rows[:, 2]) for rows in (X, X_new))
+    dist = SNGBMRegressor(estimator(backend, n_estimators=60)).fit(X, y).predict_dist(X_new)
+    assert covered_by_pit(dist, y_new) == pytest.approx(0.9, abs=chance(100, 2_000))
+
+
+@pytest.mark.parametrize(
+    ("seen", "later", "draw"),
+    [((60, 96), 110, "normal"), ((3, 25), -8, "normal"), ((1, 4), 12, "poisson")],
+)
+def test_nothing_learnt_about_y_overrides_an_offset(backend, seen, later, draw):
+    rng = np.random.default_rng(1)
+    X, offset = features(3_000, rng), rng.uniform(*seen, 3_000)
+    y = getattr(rng, draw)(offset + X[:, 0])
+    model = SNGBMRegressor(estimator(backend)).fit(X, y, base_margin=offset)
+    dist = model.predict_dist(X, base_margin=later)
+    assert dist.mean().mean() == pytest.approx(later + 0.5, abs=0.5)
+
+
+def test_a_censored_target_gets_its_skew_and_its_bound(backend):
+    rng = np.random.default_rng(0)
+    X, X_new = features(5_000, rng), features(5_000, rng)
+    y, y_new = (rng.gamma(2, 1 + 2 * rows[:, 0]) for rows in (X, X_new))
+    limit = rng.uniform(2, 25, 5_000)
+    model = SNGBMRegressor(estimator(backend)).fit(X, np.minimum(y, limit), censoring=y > limit)
+    dist = model.predict_dist(X_new)
+    assert dist.ppf(0.001).min() >= 0
+    for level in (0.05, 0.5, 0.95):
+        below = np.mean(y_new < dist.ppf(level))
+        assert below == pytest.approx(level, abs=chance(4_000, 5_000, share=level))
