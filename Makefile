@@ -30,7 +30,7 @@ test-oldest test-newest: test-%: $(VENV)-%/ready
 
 bench: $(VENV)-bench/ready
 	for name in everyday totals cost drop_in random_configs accuracy speed paper likelihoods \
-			lending serving cluster; do \
+			lending panels serving cluster; do \
 		$(VENV)-bench/bin/python benchmarks/$$name.py || exit 1; \
 	done
 

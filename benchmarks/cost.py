@@ -43,7 +43,8 @@ def measure(plain, X, y, X_test, y_test):
         "predict": ours / theirs,
         "trees": trees / CONFIG["n_estimators"],
         "rmse": np.sqrt(
-            np.mean((dist.mean() - y_test) ** 2) / np.mean((plain.predict(X_test) - y_test) ** 2)
+            np.mean((model.predict(X_test) - y_test) ** 2)
+            / np.mean((plain.predict(X_test) - y_test) ** 2)
         ),
         "crps": metrics.crps(y_test, dist),
         "coverage": metrics.coverage(y_test, dist),

@@ -2,10 +2,21 @@
 
 from importlib.metadata import version
 
-from . import datasets, explain, export, families, metrics, portfolio, selection, validation
+from . import (
+    datasets,
+    explain,
+    export,
+    families,
+    forecast,
+    metrics,
+    portfolio,
+    selection,
+    validation,
+)
 from ._estimators.distribution_estimator import DistributionEstimator
+from ._estimators.loading import load_model
 from ._estimators.native import train
-from ._estimators.regressor import SNGBMRegressor, load_model
+from ._estimators.regressor import SNGBMRegressor
 from ._model.description import ModelFileError
 
 __version__ = version("sngbm-plugins")
@@ -17,6 +28,7 @@ __all__ = [
     "explain",
     "export",
     "families",
+    "forecast",
     "load_model",
     "metrics",
     "portfolio",

@@ -52,7 +52,7 @@ def entries(table: Array, columns: Array) -> Array:
     if hasattr(columns, "graph"):
         return np.take_along_axis(table, columns, axis=-1)
     starts = np.arange(0, table.size, table.shape[-1])[:, None] if table.ndim == 2 else 0
-    return table.take(columns + starts)
+    return table.take(np.asarray(columns + starts, np.intp))
 
 
 def random_stream(seed: Any, purpose: str, *keys: int) -> np.random.Generator:

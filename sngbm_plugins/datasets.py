@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ._panel.table import Panel
+
 __all__ = ["ForecastTask", "make_forecast_task", "make_sme_revenue"]
 
 # In periods.
-HISTORY, HORIZON, MOST_PERIODS = 12, 6, 5_000
-DAYS_A_MONTH = 30.44
+HISTORY, HORIZON = 12, 6
 # Each sector's revenue per employee, seasonal swing, peak month and volatility.
 SECTORS = {
     "construction": (14_000, 0.20, 7, 1.5),
@@ -178,35 +179,15 @@ def make_forecast_task(
     -------
     ForecastTask
     """
-    target = panel["target"].to_numpy(dtype=float, na_value=np.nan)
-    if len(target) == 0:
-        raise ValueError("The panel has no rows.")
-    if infinite := int(np.isinf(target).sum()):
-        raise ValueError(f"The panel's target is infinite in {infinite} row(s).")
-    entity_code, entities = pd.factorize(panel["entity"], sort=True)
-    day = panel["date"].dt.tz_localize(None).to_numpy().astype("datetime64[D]")
-    if unnamed := int(((entity_code < 0) | np.isnat(day)).sum()):
-        raise ValueError(f"{unnamed} row(s) of the panel have no entity or no date.")
-    column, starts = _periods(day, entity_code)
-    if (repeats := pd.MultiIndex.from_arrays([entity_code, column]).duplicated()).any():
-        first = repeats.argmax()
+    table = Panel.of(panel["entity"], panel["date"], panel["target"])
+    periods, least = len(table.starts), 1 if short_histories else HISTORY
+    if not (least <= periods and 1 <= horizon <= periods):
         raise ValueError(
-            f"{repeats.sum()} row(s) repeat an entity's period, such as "
-            f"{entities[entity_code[first]]} on {day[first]}. Sum them to one row a period first."
+            f"The panel spans {periods} periods and the horizon {horizon}. It must span {least} or "
+            "more, and the horizon from 1 to as many."
         )
-    periods, least = len(starts), 1 if short_histories else HISTORY
-    if not (least <= periods <= MOST_PERIODS and 1 <= horizon <= periods):
-        raise ValueError(
-            f"The panel spans {periods} periods and the horizon {horizon}. It must span {least} to "
-            f"{MOST_PERIODS:,}, and the horizon from 1 to as many."
-        )
-    # An absent row is an unknown period, so lags come from the calendar and not from row order.
-    revenue = np.full((len(entities), periods), np.nan)
-    revenue[entity_code, column] = target
-    is_origin = ~np.isnan(revenue)
-    if keep_zeros:
-        last_row = pd.Series(column).groupby(entity_code).max().to_numpy()
-        revenue[np.arange(periods) > last_row[:, None]] = 0
+    is_origin = ~np.isnan(table.values.T)
+    revenue = (table.with_closures() if keep_zeros else table.values).T
     padded = np.pad(revenue, ((0, 0), (HISTORY - 1, horizon)), constant_values=np.nan)
     windows = sliding_window_view(padded, HISTORY + horizon, axis=1)
     if not short_histories:
@@ -216,21 +197,8 @@ def make_forecast_task(
     y = windows[:, HISTORY:].sum(axis=1)
     y[y <= 0] = 0 if keep_zeros else np.nan
     X = _features(windows[:, :HISTORY], short_histories)
-    return ForecastTask(X, y, np.asarray(entities)[entity_of_row], starts[origin], horizon)
-
-
-def _periods(day: np.ndarray, entity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's period, counted from 0, and the first day of each."""
-    order = np.lexsort((day, entity))
-    gaps = np.diff(day[order]).astype(int)[np.diff(entity[order]) == 0]
-    days = int(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if (gaps > 0).any() else 30
-    months = round(days / DAYS_A_MONTH)
-    is_calendar = days > 28 and days % 7 != 0 and abs(days - months * DAYS_A_MONTH) < 3
-    # A quarter of 91 days is 13 weeks too, but its neighbours are not.
-    is_calendar |= days == 91 and bool((gaps % 7).any())
-    time, step = (day.astype("datetime64[M]"), months) if is_calendar else (day, days)
-    column = (time - time.min()).astype(int) // step
-    return column, (time.min() + step * np.arange(column.max() + 1)).astype("datetime64[s]")
+    entities = np.asarray(table.entities)[entity_of_row]
+    return ForecastTask(X, y, entities, table.starts[origin], horizon)
 
 
 def _features(past: np.ndarray, with_count: bool) -> pd.DataFrame:

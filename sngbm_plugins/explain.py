@@ -10,6 +10,8 @@ import pandas as pd
 
 from ._arrays import Array
 from ._estimators.regressor import SNGBMRegressor, as_local
+from ._model.exposure import Served
+from .forecast import PanelForecaster
 
 __all__ = ["contributions", "importance", "quantile_contributions"]
 
@@ -21,7 +23,7 @@ def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.Dat
 
     Parameters
     ----------
-    model : fitted SNGBMRegressor, or its Spark or Dask twin
+    model : fitted SNGBMRegressor, its Spark or Dask twin, or a PanelForecaster
         The model.
     kind : {"gain", "weight", "total_gain"}, default "gain"
         The average gain of a feature's splits, their number, or their total gain.
@@ -34,7 +36,7 @@ def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.Dat
         A row for each feature, the most important for the mean first. The columns are
         ``mean_importance``, ``variance_importance``, and one for any other parameter.
     """
-    local = as_local(model)
+    local = as_local(model.model_ if isinstance(model, PanelForecaster) else model)
     columns = {
         _IMPORTANCE_COLUMNS.get(name, f"{name}_importance"): local.feature_importance(name, kind)
         for name in local.family_.parameters
@@ -46,33 +48,37 @@ def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.Dat
 
 
 def contributions(
-    model: Any, X: Any, parameter: str = "mu", *, base_margin: Any = None
+    model: Any, X: Any, parameter: str = "mu", *, base_margin: Any = None, exposure: Any = None
 ) -> pd.DataFrame:
     """Compute one booster's SHAP values.
 
     Parameters
     ----------
-    model : fitted SNGBMRegressor, or its Spark or Dask twin
+    model : fitted SNGBMRegressor, its Spark or Dask twin, or a PanelForecaster
         The model.
     X : array-like or frame of shape (n, p)
-        The rows to explain.
+        The rows to explain. For a forecaster it is the panel, and the rows are its entities.
     parameter : str, default "mu"
         The booster. psi is log sigma, so a contribution of 0.1 widens an interval by about 10%.
     base_margin : array-like or dict, optional
         Offsets, as in `predict`. They count towards the bias.
+    exposure : array-like of shape (n,), optional
+        As in `predict`.
 
     Returns
     -------
     pandas.DataFrame of shape (n, p + 1)
         With ``bias`` last. Each row adds up to ``predict_dist(X).params[parameter]``.
     """
+    if isinstance(model, PanelForecaster):
+        X, model = model.inputs(X)[0], model.model_
     local = as_local(model)
-    values = local.model_.contributions(parameter, *local._inputs(X, base_margin))
+    values = local.model_.contributions(parameter, *local._inputs(X, base_margin, exposure))
     return _frame(values, X, local, "bias")
 
 
 def quantile_contributions(
-    model: Any, X: Any, quantile: float, *, base_margin: Any = None
+    model: Any, X: Any, quantile: float, *, base_margin: Any = None, exposure: Any = None
 ) -> pd.DataFrame:
     """Split each row's quantile among the features, in the units of y.
 
@@ -82,14 +88,16 @@ def quantile_contributions(
 
     Parameters
     ----------
-    model : fitted SNGBMRegressor, or its Spark or Dask twin
+    model : fitted SNGBMRegressor, its Spark or Dask twin, or a PanelForecaster
         The model.
     X : array-like or frame of shape (n, p)
-        The rows to explain.
+        The rows to explain. For a forecaster it is the panel, and the rows are its entities.
     quantile : float
         The level, such as 0.05 for a credit limit.
     base_margin : array-like or dict, optional
         Offsets, as in `predict`. They count towards the baseline.
+    exposure : array-like of shape (n,), optional
+        As in `predict`.
 
     Returns
     -------
@@ -98,8 +106,11 @@ def quantile_contributions(
     """
     if np.ndim(quantile) or not 0 < quantile < 1:
         raise ValueError(f"quantile must be one level between 0 and 1, not {quantile!r}.")
+    if isinstance(model, PanelForecaster):
+        X, baseline = model.inputs(X)
+        return quantile_contributions(model.model_, X, quantile).mul(baseline, axis=0)
     local = as_local(model)
-    fitted, (matrix, given_offsets) = local.model_, local._inputs(X, base_margin)
+    fitted, (matrix, given_offsets) = local.model_, local._inputs(X, base_margin, exposure)
     outputs, offsets = fitted.outputs(matrix, given_offsets)
     calibration, names = fitted.calibration, list(outputs)
     ends, shap = calibration.params(outputs, {}), {}
@@ -110,7 +121,11 @@ def quantile_contributions(
 
     def at(moved: tuple[str, ...]) -> Array:
         params = {n: ends[n] - (0 if n in moved else moves[n]) for n in names}
-        return replace(calibration, corrections={}).in_blocks(params, offsets).ppf(quantile)
+        return (
+            Served(replace(calibration, corrections={}), fitted.exposure)
+            .in_blocks(params, offsets)
+            .ppf(quantile)
+        )
 
     sizes = range(len(names) + 1)
     values = {frozenset(s): at(s) for size in sizes for s in itertools.combinations(names, size)}

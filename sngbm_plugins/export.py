@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from ._backends import BACKENDS
 from ._backends.protocol import Forest
+from ._data.targets import EXPOSURE
 from ._estimators.mixin import as_levels
 from ._estimators.regressor import as_local
 from ._export.formulas import mean_and_quantiles
@@ -32,7 +33,8 @@ def to_onnx(
 
     Its input ``X`` is float32, with the columns in the training order, NaN for a missing value,
     and each category as its position in ``model.categories_``. The metadata lists those too. A
-    model fitted with offsets has a float64 input for each, such as ``base_margin_mu``. The float64
+    model fitted with offsets has a float64 input for each, such as ``base_margin_mu``, and one
+    with an exposure has ``exposure``. The float64
     outputs are ``mean``, as from `predict`, and ``quantiles``. It needs the ``onnx`` extra.
 
     Parameters
@@ -55,7 +57,7 @@ def to_folder(
     """Write the native boosters, ``model.json``, and a ``predict.py`` that serves them.
 
     The script is the same for every model, and needs only NumPy and the backend. Its
-    ``predict(X, base_margin=None)`` returns the mean and the quantiles.
+    ``predict(X, base_margin=None, exposure=None)`` returns the mean and the quantiles.
 
     Parameters
     ----------
@@ -123,6 +125,7 @@ def _describe(
         name: graph.input(name) + _start(model, name, forest) for name, forest in forests.items()
     }
     offsets = {name: graph.input(f"offset_{name}") for name in model.offset_names}
+    offsets |= {EXPOSURE: np.log(offsets[EXPOSURE])} if EXPOSURE in offsets else {}
     mean, values = mean_and_quantiles(model, boosters, offsets, levels)
     categories = backend.served_categories(schema)
     description = {

@@ -15,7 +15,7 @@ from ._arrays import Array
 from ._data.targets import as_vector, check_weights, read_labels
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
-from ._estimators.scoring import DistributionScorer, unwrapped
+from ._estimators.scoring import DistributionScorer, in_units_of_y, unwrapped
 
 __all__ = [
     "accuracy",
@@ -388,7 +388,8 @@ def predict_dist(estimator: Any, X: Any, **arguments: Any) -> Predictive:
     Parameters
     ----------
     estimator : fitted estimator
-        A model, perhaps inside a `Pipeline`, a search, `RFE` or `FrozenEstimator`.
+        A model, perhaps inside a `Pipeline`, a search, `RFE`, `FrozenEstimator`, or a
+        `TransformedTargetRegressor` whose transform rises.
     X : array-like, frame or sparse matrix of shape (n, features)
         The features. A frame's columns are matched by name.
     **arguments
@@ -399,9 +400,7 @@ def predict_dist(estimator: Any, X: Any, **arguments: Any) -> Predictive:
     Predictive
         One object for all rows, in the units of y.
     """
-    model, X = unwrapped(estimator, X)
-    dist: Predictive = model.predict_dist(X, **arguments)
-    return dist
+    return in_units_of_y(*unwrapped(estimator, X), **arguments)
 
 
 nll_scorer = DistributionScorer(nll, takes_censoring=True)

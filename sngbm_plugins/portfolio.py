@@ -55,7 +55,7 @@ class Dependence:
 
 def fit_dependence(
     pit: Any,
-    period: Any,
+    period: Any = None,
     sample_weight: Any = None,
     *,
     segment: Any = None,
@@ -68,7 +68,8 @@ def fit_dependence(
     ----------
     pit : array-like of shape (n,)
         Each row's PIT, from a model that had not seen its period: the ``pit`` column of
-        `validation.backtest`.
+        `validation.backtest`. Or the whole frame of `PanelForecaster.backtest`, which supplies
+        `period`, `sample_weight` and `overlap` too.
     period : array-like of shape (n,)
         Each row's period.
     sample_weight : array-like of shape (n,), optional
@@ -91,6 +92,11 @@ def fit_dependence(
     With a period's share r, the mean normal score of n rows has the variance r + (1 - r) / n.
     The result holds the posterior of r under Jeffreys' prior, so few periods give wide totals.
     """
+    if period is None:
+        if not {"pit", "origin", "horizon"} <= set(getattr(pit, "columns", ())):
+            raise TypeError("fit_dependence needs each row's period, or a forecaster's back-test.")
+        sample_weight = np.abs(pit["mean"]) if sample_weight is None else sample_weight
+        pit, period, overlap = pit["pit"], pit["origin"], max(pit["horizon"].max(), overlap)
     pit = as_vector(pit, "pit")
     weight = as_vector(1.0 if sample_weight is None else sample_weight, "sample_weight", len(pit))
     check_weights(weight)

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold
 from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
@@ -19,6 +20,7 @@ from ._arrays import Array
 from ._data.frames import row_count, take_rows
 from ._data.targets import as_vector, read_labels
 from ._estimators.mixin import as_levels
+from ._estimators.records import record
 from ._training.user_splits import index_pairs
 
 __all__ = ["PeriodSplit", "backtest"]
@@ -110,14 +112,15 @@ def backtest(
     groups: Any = None,
     sample_weight: Any = None,
     base_margin: Any = None,
+    exposure: Any = None,
     verbose: str | bool = "auto",
 ) -> pd.DataFrame:
     """Refit a model on each split, and record its forecast for each row that it has not seen.
 
     Parameters
     ----------
-    estimator : SNGBMRegressor, DistributionEstimator, or a Pipeline that ends in one
-        It is cloned for each split, and left as it is.
+    estimator : SNGBMRegressor, DistributionEstimator, or a wrapper of one
+        A Pipeline or a TransformedTargetRegressor may wrap it. It is cloned for each split.
     X : array-like or frame of shape (n, p)
         The features.
     y : array-like of shape (n,)
@@ -133,6 +136,8 @@ def backtest(
         Passed to `fit`, and recorded as ``weight``.
     base_margin : array-like of shape (n,), or a dict of them by parameter, optional
         Offsets, for fitting and predicting.
+    exposure : array-like of shape (n,), optional
+        Each row's exposure, for fitting and predicting.
     verbose : "auto" or bool, default "auto"
         Whether to show a progress bar. "auto" does so in a terminal or notebook.
 
@@ -150,6 +155,7 @@ def backtest(
         "sample_weight": None
         if sample_weight is None
         else as_vector(sample_weight, "sample_weight", rows),
+        "exposure": _each(exposure, lambda values: as_vector(values, "exposure", rows)),
         "base_margin": _each(base_margin, lambda values: as_vector(values, "base_margin", rows)),
     }
     per_row = {name: values for name, values in per_row.items() if values is not None}
@@ -164,17 +170,11 @@ def backtest(
         )
         model = _fitted(estimator, take_rows(X, train), y[train], given, train)
         dist = metrics.predict_dist(
-            model, take_rows(X, test), base_margin=tested.get("base_margin")
+            model,
+            take_rows(X, test),
+            **{n: tested[n] for n in ("base_margin", "exposure") if n in tested},
         )
-        columns = {"split": split, "y": y[test], "mean": dist.mean(), "std": dist.std()}
-        columns |= {
-            f"q{level:g}": q for level, q in zip(levels, dist.ppf(levels[:, None]), strict=True)
-        }
-        columns |= {
-            "pit": dist.pit(y[test], split),
-            "nll": -dist.logpdf(y[test]),
-            "crps": dist.crps(y[test]),
-        }
+        columns = record(dist, y[test], levels, split)
         columns |= {"weight": tested["sample_weight"]} if sample_weight is not None else {}
         frames.append(pd.DataFrame(columns, pd.Index(test, name="row")))
     return pd.concat(frames).sort_index(kind="stable")
@@ -189,8 +189,10 @@ def _each(values: Any, change: Any) -> Any:
 def _fitted(estimator: Any, X: Any, y: Array, arguments: dict[str, Any], rows: Array) -> Any:
     model = last = clone(estimator)
     prefix = ""
-    while isinstance(last, Pipeline):
-        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+    while isinstance(last, Pipeline | TransformedTargetRegressor):
+        is_pipeline = isinstance(last, Pipeline)
+        prefix += f"{last.steps[-1][0]}__" if is_pipeline else ""
+        last = last[-1] if is_pipeline else last.regressor
     if isinstance(inner := getattr(last, "cv", None), PeriodSplit):
         # Its periods are those of all rows.
         last.cv = copy.copy(inner)

@@ -152,3 +152,15 @@ def test_a_lost_worker_fails_the_fit(client):
         assert fit.exception(timeout=60) is not None
     wait_for(lambda: all(map(ended, children)), 30)
     assert client.submit(sum, [1, 2]).result() == 3
+
+
+def test_an_exposure(client):
+    years = np.random.default_rng(0).uniform(0.05, 2, len(TRAIN))
+    frame = dd.from_pandas(TRAIN.assign(label=TRAIN.label * years, years=years), npartitions=2)
+    model = DaskSNGBMRegressor(estimator("lightgbm", **CONFIG))
+    model.fit(frame[FEATURES], frame.label, exposure=frame.years)
+    mean = model.predict(frame[FEATURES], exposure=frame.years).compute()
+    np.testing.assert_array_equal(mean, model.to_local().predict(TRAIN, exposure=years))
+    dist = model.predict_dist(TEST, exposure=0.1)
+    assert dist.mean().sum() == pytest.approx(0.1 * TEST.label.sum(), rel=0.01)
+    assert covered(dist, 0.1 * TEST.label) == pytest.approx(0.9, abs=chance(len(TEST), 500))

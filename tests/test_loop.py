@@ -72,10 +72,12 @@ def test_one_outlier_has_a_bounded_pull_on_psi():
     assert np.all(np.abs(ROBUST.tree_targets("psi", raw, np.array([1e3, 1e12]))[0]) < 5)
 
 
-def test_with_mu_given_only_psi_grows(backend):
+def psi_error_around_the_true_mu(backend, fold_seed):
     rows, config = len(TRAIN.y), SNGBMRegressor(estimator(backend))._settings({}).config
     loss, targets = make_loss(Normal(), Targets(TRAIN.y, np.ones(rows)), ALONE, robust=True)
-    layout = plan(3, place_rows(rows, None, None, 0, ALONE), targets.weight > 0, rows, ALONE)
+    layout = plan(
+        3, place_rows(rows, None, None, fold_seed, ALONE), targets.weight > 0, rows, ALONE
+    )
     schema = read_schema(TRAIN.X, wide_floats=True)
     with closing(
         TrainingData(schema, DataSet(TRAIN.X, targets), None, {}).bin(config, ALONE)
@@ -87,4 +89,8 @@ def test_with_mu_given_only_psi_grows(backend):
             loop.step(1.0)
     params = loop.params(slice(None))
     np.testing.assert_allclose(params["mu"], TRAIN.mu + np.mean(TRAIN.y - TRAIN.mu), atol=1e-12)
-    assert rmse(params["psi"], np.log(TRAIN.sigma)) < 0.15
+    return rmse(params["psi"], np.log(TRAIN.sigma))
+
+
+def test_with_mu_given_only_psi_grows(backend):
+    assert np.mean([psi_error_around_the_true_mu(backend, seed) for seed in range(4)]) < 0.15

@@ -30,8 +30,12 @@ QUICK = {"n_estimators": 10, "learning_rate": 0.4, "n_jobs": 1}
 
 
 def expected_failures(model):
-    """The selector's output does not depend on the folds."""
-    kinds = () if isinstance(model, UncertaintySelector) else ("dense", "sparse")
+    """On the checks' rows, the selector's output and the linear models' ignore the folds."""
+    kinds = (
+        ()
+        if isinstance(model, UncertaintySelector | DistributionEstimator)
+        else ("dense", "sparse")
+    )
     return {f"check_sample_weight_equivalence_on_{kind}_data": REPEATED_ROWS for kind in kinds}
 
 
@@ -120,8 +124,8 @@ def test_a_distribution_comes_through_wrappers_or_is_refused_by_name():
         metrics.predict_dist(FrozenEstimator(selected), TEST.X).params["mu"],
         selected.predict(TEST.X),
     )
-    with pytest.raises(TypeError, match="TransformedTargetRegressor gives no distribution"):
-        metrics.predict_dist(TransformedTargetRegressor(model).fit(TRAIN.X, TRAIN.y), TEST.X)
+    with pytest.raises(TypeError, match="Ridge gives no distribution"):
+        metrics.predict_dist(TransformedTargetRegressor(Ridge()).fit(TRAIN.X, TRAIN.y), TEST.X)
     with pytest.raises(ValueError, match="needs an estimator to set it on"):
         GridSearchCV(SNGBMRegressor(), {"estimator__max_depth": [2]}).fit(TRAIN.X, TRAIN.y)
 

@@ -33,6 +33,7 @@ from support import (
     FORMAT_2,
     FORMAT_2_ROWS,
     ROOT,
+    chance,
     covered,
     estimator,
     run_page,
@@ -81,7 +82,7 @@ def test_two_workers_match_one_machine_and_transform_matches_them(spark, backend
     rows = scored.toPandas()
     dist = model.to_local().predict_dist(rows)
     assert list(rows.columns[5:]) == ["prediction", "prediction_std", "prediction_quantiles", "nll"]
-    np.testing.assert_array_equal(rows.prediction, dist.mean())
+    np.testing.assert_array_equal(rows.prediction, model.to_local().predict(rows))
     np.testing.assert_array_equal(rows.prediction_std, dist.std())
     np.testing.assert_allclose(np.stack(rows.prediction_quantiles).T, dist.interval(0.9))
     assert NLLEvaluator().evaluate(scored) == pytest.approx(metrics.nll(rows.label, dist))
@@ -287,3 +288,15 @@ def test_spark_connect(tmp_path):
     script = Path(__file__).with_name("spark_connect_job.py")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, script, tmp_path], check=True, env=environment, cwd=tmp_path)
+
+
+def test_an_exposure_column(spark):
+    years = np.random.default_rng(0).uniform(0.05, 2, len(TRAIN))
+    frame = spark.createDataFrame(TRAIN.assign(label=TRAIN.label * years, years=years))
+    model = regressor(exposure_col="years", quantiles=[0.05, 0.95]).fit(frame)
+    test = TEST.assign(years=0.1)
+    rows = model.transform(spark.createDataFrame(test)).toPandas()
+    dist = model.to_local().predict_dist(rows, exposure=0.1)
+    np.testing.assert_allclose(np.stack(rows.prediction_quantiles).T, dist.interval(0.9))
+    assert rows.prediction.sum() == pytest.approx(0.1 * rows.label.sum(), rel=0.01)
+    assert covered(dist, 0.1 * rows.label) == pytest.approx(0.9, abs=chance(len(rows), 500))

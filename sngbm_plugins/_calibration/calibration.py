@@ -17,6 +17,9 @@ from ..families._location_scale import LocationScale
 from .support import Support
 from .transformation import Transformation
 
+# Among the offsets, this multiplies a corrected mu that is a rate.
+MU_FACTOR = "mu_factor"
+
 
 def works_on_logs(family: Family) -> bool:
     return isinstance(family, LogNormal | ZeroInflatedLogNormal)
@@ -65,7 +68,11 @@ class Calibration:
         return replace(self, corrections={**self.corrections, name: correction})
 
     def params(self, outputs: Raw, offsets: Raw) -> dict[str, Array]:
-        return {n: self.correction(n)(v) + offsets.get(n, 0.0) for n, v in outputs.items()}
+        params = {name: self.correction(name)(values) for name, values in outputs.items()}
+        if MU_FACTOR in offsets:
+            params |= {"rate_mu": params["mu"], "rate_psi": params["psi"]}
+            params["mu"] = params["mu"] * offsets[MU_FACTOR]
+        return {name: values + offsets.get(name, 0.0) for name, values in params.items()}
 
     def predict(self, outputs: Raw, offsets: Raw) -> Array:
         if not self.predicts_mu:

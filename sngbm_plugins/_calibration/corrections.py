@@ -38,6 +38,7 @@ def refit(loss: Loss, unseen: Unseen, now: Calibration, name: str, chance: float
         information = weight * loss.curvature(name, raw) * loss.informative(name, y)
         centre = dot(information, unseen.outputs[name]) / (information.sum() or 1)
         terms = np.array([np.ones(len(y)), unseen.outputs[name] - centre])
+        terms *= unseen.targets.offsets.get(f"{name}_factor", 1.0)
         scores = weight * loss.gradient(name, raw, y) * terms[count - 1]
         error = unseen.standard_error(scores, dot(weight * information, terms[count - 1] ** 2))
         # The optimiser works in steps that each cost about the same loss.

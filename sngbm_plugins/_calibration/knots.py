@@ -9,7 +9,7 @@ from .._arrays import Array
 from .._distributions.warped_normal import WarpedNormal
 from .sample import Sample
 from .support import Support
-from .transformation import Curve, Terms, Transformation
+from .transformation import Curve, Terms, Transformation, as_ranked
 
 # Knots lie at quantiles that are this many normal scores apart, as far out as so many rows remain.
 KNOT_STEP, TAIL_ROWS = 0.6, 4
@@ -162,19 +162,20 @@ def with_terms(plain: Transformation, sample: Sample, moves: bool = True) -> Tra
 
     Unless it `moves` rows away from mu, only their shapes may.
     """
-    inputs = plain.inputs(sample.params, sample.offset)
+    inputs = as_ranked(plain.inputs(sample.params, sample.offset))
     names = ["mu", "psi", *(["rank", "gap"] if "rank" in inputs else [])]
     terms = Terms({name: _ranking(inputs[name], sample.weight) for name in names}, GRID)
-    if np.ptp(sample.offset):
-        # All offsets beyond those seen get the last score, so it is one that many rows have.
-        terms.rankings["offset"] = _ranking(sample.offset, sample.weight, reach=1.5)
+    # All values beyond those seen get the last score, so it is that of the outer tenth. Short
+    # exposures have few events, so a whole fifth of the rows sets their trend.
+    for name, share in ("offset", 0.1), ("exposure", 0.2):
+        if np.ptp(inputs.get(name, 0)):
+            terms.rankings[name] = _ranking(inputs[name], sample.weight, reach=-ndtri(share))
     slopes, straight, _ = terms({name: values[:1] for name, values in inputs.items()})
-    of_slopes, of_shift = (
-        slopes.shape[1] - 1,
-        straight.shape[1] - 1 + len(terms.rankings) * len(GRID),
-    )
-    a, b = (
-        curve and replace(curve, log_slopes=np.pad(curve.log_slopes, [(0, of_slopes), (0, 0)]))
-        for curve in (plain.a, plain.b)
-    )
+    of_shift = straight.shape[1] - 1 + len(terms.rankings) * len(GRID)
+
+    def padded(curve: Curve) -> Curve:
+        rows = [(0, slopes.shape[1] - 1), (0, 0)]
+        return replace(curve, log_slopes=np.pad(curve.log_slopes, rows))
+
+    a, b = padded(plain.a), plain.b and padded(plain.b)
     return replace(plain, a=a, b=b, terms=terms, shift=np.pad(plain.shift, (0, of_shift * moves)))

@@ -42,8 +42,8 @@ class Likelihood:
         """`scale` multiplies the priors' deviations."""
         self.start, self._curves = start, [c for c in (start.a, start.b) if c is not None]
         inputs = start.inputs(sample.params, sample.offset)
-        low = -_unrounded(start, inputs["origin"] - sample.low, mirrored=True)
-        high = _unrounded(start, sample.high - inputs["origin"], mirrored=False)
+        low = -_unrounded(start, (inputs["origin"] - sample.low) / start.stretch, mirrored=True)
+        high = _unrounded(start, (sample.high - inputs["origin"]) / start.stretch, mirrored=False)
         low[sample.low <= support.low] = -np.inf
         high[sample.high >= support.high] = np.inf
         # The exact rows come first.
@@ -162,9 +162,9 @@ class Likelihood:
 
     def maximum(self) -> Array:
         """The best theta, by L-BFGS on whitened coefficients."""
-        before = self(theta := np.zeros(self.size))[0]
-        # The curvature changes most in the first few steps.
-        for steps in (8, 40):
+        before, taken = self(theta := np.zeros(self.size))[0], 0
+        # The curvature changes most in the first few steps. An overflow ends a run early too.
+        while taken < 48:
             whiten = self.whitening(theta)
 
             def loss(step: Array, start: Array = theta, whiten: Array = whiten) -> Any:
@@ -173,10 +173,10 @@ class Likelihood:
                     return 1e10 * (1 + step @ step), 2e10 * step
                 return before - value, -(whiten @ gradient)
 
-            options = {"maxiter": steps, "ftol": 0, "gtol": 0.3}
+            options = {"maxiter": 40 if taken else 8, "ftol": 0, "gtol": 0.3}
             best = optimize.minimize(loss, 0 * theta, jac=True, method="L-BFGS-B", options=options)
-            theta = theta + best.x @ whiten
-            if best.success:
+            theta, taken = theta + best.x @ whiten, taken + max(best.nit, 8)
+            if np.abs(best.jac).max() <= options["gtol"]:
                 break
         return theta
 

@@ -45,6 +45,11 @@ class Support:
         return self.low > -np.inf or self.high < np.inf
 
     @property
+    def is_zero_or_more(self) -> bool:
+        """Whether its only bound and its only point mass are both 0."""
+        return (self.low, self.high, self.masses) == (0, np.inf, (0,))
+
+    @property
     def given(self) -> tuple[float, float] | None:
         """The bounds, if the user has set them."""
         return (self.low, self.high) if self.is_bounded and not self.tail_width else None

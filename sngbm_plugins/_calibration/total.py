@@ -10,7 +10,7 @@ from scipy import optimize
 
 from .._arrays import Affine, dot
 from ..families._location_scale import LocationScale
-from .calibration import Calibration, works_on_logs
+from .calibration import MU_FACTOR, Calibration, works_on_logs
 from .corrections import beyond_chance
 from .unseen import FITTED_ROWS, Unseen
 
@@ -22,6 +22,10 @@ def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
     dist = fitted.in_blocks(unseen.outputs, offsets)
     means = dist.mean()
     gaps = weight * ((np.exp(unseen.y) if works_on_logs(fitted.family) else unseen.y) - means)
+    if model is not None and fitted.support.is_zero_or_more:
+        # The chance of 0 is known far better than the sizes' tail, so the sizes take the gap.
+        stretch = model.stretch * (1 + gaps.sum() / dot(weight, means))
+        return replace(fitted, transformation=replace(model, stretch=stretch))
     if model is not None:
         # A few rows show how the total answers to a shift.
         few = unseen.thinned(FITTED_ROWS // 40, means)
@@ -42,5 +46,5 @@ def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
     error = unseen.standard_error(gaps, dot(weight, weight, dist.var()))
     gap = gaps.sum() * beyond_chance(gaps.sum(), error)
     if isinstance(fitted.family, LocationScale):
-        return fitted.corrected("mu", Affine(gap / weight.sum()))
+        return fitted.corrected("mu", Affine(gap / np.sum(weight * offsets.get(MU_FACTOR, 1.0))))
     return fitted.corrected("mu", Affine(np.log1p(gap / dot(weight, means))))

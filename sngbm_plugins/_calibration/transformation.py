@@ -54,6 +54,11 @@ def read_at(heights: Array, place: Array) -> Array:
     return start + (place - piece) * (entries(heights, piece + 1) - start)
 
 
+def as_ranked(inputs: Raw) -> Raw:
+    """A short exposure is no evidence of a low rate, so rows are ranked without theirs."""
+    return {name: inputs.get(f"rate_{name}", values) for name, values in inputs.items()}
+
+
 @dataclass(frozen=True)
 class Terms:
     """What the slopes and the shift depend on."""
@@ -68,13 +73,18 @@ class Terms:
         one = 0 * inputs["level"] + 1
         if not self.rankings:
             return one[:, None], one[:, None], []
+        inputs = as_ranked(inputs)
         s = {name: np.interp(inputs[name], *table) for name, table in self.rankings.items()}
         mu, psi, scores, gap = s["mu"], s["psi"], list(s.values()), inputs.get("gap", 0 * one)
-        # Ranks hide how much wider than a typical row a rare one is.
-        widths, of_widths = self.rankings["psi"]
-        width = np.clip(inputs["psi"], widths[0], widths[-1]) - np.interp(0, of_widths, widths)
-        of_slopes = [one, width, (mu * mu - 1) / 2, (psi * psi - 1) / 2, mu * psi, *scores]
-        straight = [one, inputs["level"], gap, mu * psi, gap * mu, gap * psi, *scores]
+        # Ranks hide how far a rare row's spread or exposure is from a typical one's.
+        width, *exposure = (
+            np.clip(inputs[name], table[0, 0], table[0, -1]) - np.interp(0, table[1], table[0])
+            for name, table in self.rankings.items()
+            if name in ("psi", "exposure")
+        )
+        squares = (mu * mu - 1) / 2, (psi * psi - 1) / 2
+        of_slopes = [one, width, *squares, mu * psi, *exposure, *scores]
+        straight = [one, inputs["level"], gap, mu * psi, gap * mu, gap * psi, *exposure, *scores]
         return np.stack(of_slopes, axis=-1), np.stack(straight, axis=-1), scores
 
 
@@ -91,6 +101,8 @@ class Transformation:
     shift: Array
     # b follows an "offset" and "mu" as far as they lie outside their ranges. "psi" is held to its.
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The outcomes are multiplied by this.
+    stretch: float = 1.0
 
     def shifted(self, amount: float) -> Self:
         """With every outcome moved up by this many normal scores."""
@@ -137,7 +149,7 @@ class Transformation:
             # Outcomes on a bound, such as the zeros of closed firms, only follow outwards.
             on_low = np.where(y <= bounds[0], np.minimum(origin, 0), origin)
             origin = np.where(y < bounds[1], on_low, np.maximum(origin, 0))
-        return WarpedNormal.through(scores - d, y + origin)
+        return WarpedNormal.through(scores - d, self.stretch * y + origin)
 
     @property
     def has_masses(self) -> bool:

@@ -54,7 +54,9 @@ class Unseen:
         return self.targets.y if self.targets.y.ndim == 1 else self.targets.y[:, 0]
 
     def take(self, rows: Rows) -> "Unseen":
-        optional = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        optional: dict[str, Any] = {
+            name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
         outputs = take(self.outputs, rows)
         return replace(self, targets=self.targets.take(rows), outputs=outputs, **optional)
 
@@ -70,10 +72,10 @@ class Unseen:
         weight, columns = self.targets.weight, telling or (self.y, *self.outputs.values())
         if len(weight) <= limit:
             return self
-        chance = np.minimum(weight * (0.6 * limit / weight.sum()), 1)
-        for rising, column in ((np.sort(column), column) for column in columns):
+        chance = np.minimum(weight * (0.4 * limit / weight.sum()), 1)
+        for k, (rising, column) in enumerate((np.sort(column), column) for column in columns):
             for factor in (1, 4, 16, 64):
-                count = min(factor * limit // (20 * len(columns)), len(weight) // 2)
+                count = min(factor * limit // (100 if k else 12), len(weight) // 2)
                 is_outer = (column < rising[count]) | (column > rising[-1 - count])
                 chance = np.maximum(chance, is_outer / factor)
         rows = random_stream(0, "telling").random(len(weight)) < chance

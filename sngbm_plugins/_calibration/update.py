@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from .._arrays import Affine, dot, one_blas_thread, random_stream, take, thin
 from .._data.targets import Targets
-from .calibration import Calibration, has_error_shape, works_on_logs
+from .calibration import MU_FACTOR, Calibration, has_error_shape, works_on_logs
 from .corrections import CHANCE, beyond_chance, refit, warn_if_overdispersed
 from .fit import Request, fit_calibration
 from .knots import as_shape, of_shape
@@ -76,9 +76,11 @@ def _with_level(earlier: Calibration, unseen: Unseen) -> Calibration:
     with_knots = replace(earlier, shape=earlier.shape or own_shape(earlier.family))
     shapes = with_knots.shapes(earlier.params(unseen.outputs, offsets), offsets)
     offset, variance = offsets.get("mu", 0.0), shapes.var()
-    y, means, change = unseen.y - offset, shapes.mean() - offset, Affine()
+    factor, change = offsets.get(MU_FACTOR, 1.0), Affine()
+    y, means = (unseen.y - offset) / factor, (shapes.mean() - offset) / factor
+    weight, variance = weight * factor, variance / factor**2
     # Amounts change by a factor, and anything else by a difference. A slope may change too.
-    is_amount = earlier.support.low >= 0 and not (offsets or works_on_logs(earlier.family))
+    is_amount = earlier.support.low >= 0 and not ("mu" in offsets or works_on_logs(earlier.family))
     centred = Affine(-np.average(means, weights=weight), 1.0)
     for step, test in (Affine(1 - is_amount, is_amount), Affine(1, 0)), (centred, centred):
         scores = weight * test(means) * (y - change(means))

@@ -13,6 +13,9 @@ from .._arrays import Array, Raw, Rows, to_host
 from .._collective import ALONE, Collective
 from ..families import Family
 
+# The name under which the log of the exposure travels among the offsets.
+EXPOSURE = "exposure"
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -84,15 +87,30 @@ def read_labels(
     return codes.astype(np.int64), labels.rename(getattr(values, "name", None) or name)
 
 
-def read_offsets(base_margin: Any, family: Family, rows: int) -> dict[str, Array]:
+def read_offsets(base_margin: Any, family: Family, rows: int, exposure: Any = None) -> Raw:
     """Offsets by parameter. A bare array belongs to the first parameter."""
-    if base_margin is None:
-        return {}
     if not isinstance(base_margin, Mapping):
-        base_margin = {family.parameters[0]: base_margin}
+        base_margin = {} if base_margin is None else {family.parameters[0]: base_margin}
     if unknown := set(base_margin) - set(family.parameters):
         raise ValueError(f"base_margin names {sorted(unknown)}, not among {family.parameters}.")
-    return {name: as_vector(values, "base_margin", rows) for name, values in base_margin.items()}
+    offsets = {name: as_vector(values, "base_margin", rows) for name, values in base_margin.items()}
+    return (
+        offsets if exposure is None else offsets | log_exposure(as_vector(exposure, EXPOSURE, rows))
+    )
+
+
+def log_exposure(exposure: Array) -> dict[str, Array]:
+    """As an offset. `check_offsets` refuses what is not finite."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {EXPOSURE: np.log(exposure)}
+
+
+def check_offsets(offsets: Raw, workers: Collective = ALONE) -> None:
+    for name, offset in offsets.items():
+        problem = f"base_margin for {name} is NaN or infinite in {{}}."
+        if name == EXPOSURE:
+            problem = "exposure must be a positive number, but is zero, negative or missing in {}."
+        _refuse(workers, ~np.isfinite(offset), problem)
 
 
 def read_targets(
@@ -102,13 +120,14 @@ def read_targets(
     weight: Any = None,
     base_margin: Any = None,
     censoring: Any = None,
+    exposure: Any = None,
 ) -> Targets:
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     return Targets(
         as_vector(y, "y", rows),
         np.broadcast_to(1.0, rows) if weight is None else as_vector(weight, "sample_weight", rows),
-        read_offsets(base_margin, family, rows),
+        read_offsets(base_margin, family, rows, exposure),
         None if censoring is None else as_vector(censoring, "censoring", rows),
     )
 
@@ -145,8 +164,7 @@ def check_targets(targets: Targets, family: Family, workers: Collective = ALONE)
     check_weights(targets.weight, workers)
     refuse, y, counted = partial(_refuse, workers), targets.y, targets.weight > 0
     refuse(counted & ~np.isfinite(y), "The target y (the label) is NaN or infinite in {}.")
-    for name, offset in targets.offsets.items():
-        refuse(~np.isfinite(offset), f"base_margin for {name} is NaN or infinite in {{}}.")
+    check_offsets(targets.offsets, workers)
     if targets.censoring is not None:
         refuse(~np.isin(targets.censoring, (-1, 0, 1)), "censoring is not -1, 0 or 1 in {}.")
     outside = counted & ~family.in_support(y)

@@ -35,7 +35,9 @@ class LocationScalePredictive(Predictive):
     def __init__(self, params: Raw, shape: Any) -> None:
         super().__init__(params)
         # Apart from `params`, which show the boosters' outputs whatever is made of them.
-        self.shape, self._mu, self._psi = shape, self.params.get("mu"), self.params.get("psi")
+        self._mu: Any = self.params.get("mu")
+        self._psi: Any = self.params.get("psi")
+        self.shape = shape
         self._points: tuple[Point, ...] = ()
 
     @classmethod

@@ -15,7 +15,8 @@ class Predictive(ABC):
 
     Arguments broadcast against the rows as in SciPy: a scalar or an array of length n gives
     shape (n,), and an array of shape (k, 1) gives (k, n). ``len(dist)`` is n, and ``dist[rows]``
-    is the distribution of some of the rows.
+    is the distribution of some of the rows. ``0.2 * dist + 100`` is that in other units, and the
+    numbers may also be one for each row.
 
     Parameters
     ----------
@@ -41,6 +42,35 @@ class Predictive(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self)} rows: {', '.join(self.params)}>"
+
+    # So that an array or a series on the left leaves the operation to this class.
+    __array_ufunc__, __pandas_priority__ = None, 5_000
+
+    def _in_units(self, factor: Any, shift: Any) -> "Predictive":
+        from .affine import in_other_units
+
+        return in_other_units(self, factor, shift)
+
+    def __mul__(self, factor: ArrayLike) -> "Predictive":
+        return self._in_units(factor, 0)
+
+    def __add__(self, shift: ArrayLike) -> "Predictive":
+        return self._in_units(1, shift)
+
+    __rmul__, __radd__ = __mul__, __add__
+
+    def __neg__(self) -> "Predictive":
+        return self * -1
+
+    def __sub__(self, shift: Any) -> "Predictive":
+        negated: Any = -shift if isinstance(shift, Predictive) else np.negative(shift)
+        return self + negated
+
+    def __rsub__(self, shift: ArrayLike) -> "Predictive":
+        return -self + shift
+
+    def __truediv__(self, divisor: ArrayLike) -> "Predictive":
+        return self * (1 / np.asarray(divisor, dtype=float))
 
     @abstractmethod
     def mean(self) -> Array:

@@ -146,7 +146,7 @@ class WarpedNormal:
         """The density."""
         return np.exp(self.logpdf(z))
 
-    def rvs(self, size: int | tuple[int, ...] = 1, random_state: int | None = None) -> Array:
+    def rvs(self, size: int | tuple[int, ...] = 1, random_state: Any = None) -> Array:
         """Random draws."""
         return self.warp(np.random.default_rng(random_state).standard_normal(size))
 

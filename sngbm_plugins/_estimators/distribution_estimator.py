@@ -9,19 +9,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._arrays import Array
+from .._arrays import Array, Raw
 from .._backends import ESTIMATORS, backend_of
 from .._calibration.calibration import Calibration
-from .._calibration.fit import Request, fit_calibration
+from .._calibration.fit import Request
 from .._calibration.unseen import Unseen
-from .._calibration.update import update
 from .._collective import ALONE
 from .._data.frames import encode, row_count, take_rows
-from .._data.targets import Targets, check_targets, read_targets
+from .._data.targets import EXPOSURE, Targets, check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
 from .._losses import make_loss
 from .._losses.location_scale import MIN_SIGMA
 from .._losses.outliers import winsorise
+from .._model.exposure import Exposure, Served, as_rates, calibrate, check_exposure, sizes
 from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._training.given import frozen_forecast
 from .._training.settings import as_seed, calibration_request, check_calibration
@@ -100,7 +100,9 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         self.bounds = bounds
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, exposure: Any = None
+    ) -> Self:
         """Fit the mean, learn the spread from its unseen errors, and calibrate.
 
         Parameters
@@ -114,6 +116,8 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         groups : array-like of shape (n,), optional
             Each row's entity, such as its firm. Rows of one entity stay on one side of every
             split.
+        exposure : array-like of shape (n,), optional
+            What each row's mean is proportional to, such as the years that a policy ran.
 
         Returns
         -------
@@ -128,26 +132,29 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         if is_off(self.cv):
             raise ValueError("cv='off' leaves no unseen errors to learn from.")
         check_calibration(self.calibration, self.bounds, family)
-        given = _read(family, X, y, sample_weight)
-        loss, targets = make_loss(family, given, ALONE, robust=True)
+        given = _read(family, X, y, sample_weight, exposure)
+        exposed = None if exposure is None else Exposure.of(given, family, ALONE)
+        read = exposed.for_boosting(given, family) if exposed else given
+        loss, targets = make_loss(family, read, ALONE, robust=True)
+        targets = replace(targets, y=targets.y - targets.offsets.get("mu", 0.0))
         groups = read_groups(groups, len(targets))
         layout = self._layout(X, targets, groups)
-        weight = None if sample_weight is None else targets.weight
+        weight = None if sample_weight is None and (targets.weight == 1).all() else targets.weight
         scale = None
         if isinstance(self.estimator, FrozenEstimator):
-            estimator, scale = self.estimator, ForecastScale.of(family, given.y)
-            mu = scale(_frozen_forecast(estimator, X, given))
+            estimator, scale = self.estimator, ForecastScale.of(family, as_rates(given).y)
+            mu = scale(_frozen_forecast(estimator, X, as_rates(given)))
         else:
             estimator = _fit(self.estimator, X, targets.y, weight, targets.weight > 0)
             mu = _cross_predict(self.estimator, X, targets.y, weight, layout.main)
         spread, psi = self._fit_spread(X, targets, weight, mu, layout, loss.unit)
         calibration = Calibration(family)
         if self.calibration is not None:
-            request, rows = self._calibration_input(family, given, groups, mu, psi)
-            calibration = fit_calibration(replace(request, is_given=scale is not None), rows)
+            request = self._request(given, family, exposed, scale)
+            calibration, exposed = calibrate(request, _unseen(read, groups, mu, psi), exposed)
         validate_data(self, X, skip_check_array=True)
         self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
-        self.forecast_scale_ = scale
+        self.forecast_scale_, self.exposure_ = scale, exposed
         return self
 
     def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
@@ -155,13 +162,12 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         place = place_rows(len(targets), groups, None, as_seed(self.random_state), ALONE)
         return plan(cv, place, used, int(used.sum()), ALONE, average=True)
 
-    def _calibration_input(
-        self, family: Family, targets: Targets, groups: Array | None, mu: Array, psi: Array
-    ) -> tuple[Request, Unseen]:
-        """With the rows on which psi is known."""
-        request = calibration_request(targets, family, self.calibration, self.bounds, ALONE)
-        known = replace(targets, weight=targets.weight * np.isfinite(psi))
-        return request, Unseen.of(lambda rows: {"mu": mu[rows], "psi": psi[rows]}, known, groups)
+    def _request(
+        self, targets: Targets, family: Family, exposure: Exposure | None, scale: Any
+    ) -> Request:
+        own = sizes(targets, exposure, family, self.bounds)
+        request = calibration_request(own, family, self.calibration, self.bounds, ALONE)
+        return replace(request, is_given=scale is not None)
 
     def _fit_spread(
         self, X: Any, targets: Targets, weight: Array | None, mu: Array, layout: Layout, unit: float
@@ -182,8 +188,10 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         spread = _Spread(_fit(self.error_estimator, X, squared, weight, unseen), floor, level)
         return spread, np.where(np.isnan(predicted), np.nan, level + spread.relative(predicted))
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Refit the calibration on newer rows, which the model must not have been trained on.
+    def calibrate(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, exposure: Any = None
+    ) -> Self:
+        """Update the calibration on newer rows, which the model must not have been trained on.
 
         Parameters
         ----------
@@ -196,6 +204,8 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         groups : array-like of shape (n,), optional
             Each row's entity, such as its firm. Rows of one entity stay on one side of every
             split.
+        exposure : array-like of shape (n,), optional
+            What each row's mean is proportional to, such as the years that a policy ran.
 
         Returns
         -------
@@ -204,15 +214,14 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         """
         check_is_fitted(self)
         family = self.calibration_.family
-        targets = _read(family, X, y, sample_weight)
-        mu, psi = self._mu(X), self.spread_.psi(X, len(targets))
-        groups = read_groups(groups, len(targets))
-        request, rows = self._calibration_input(family, targets, groups, mu, psi)
-        request = replace(request, is_given=self.forecast_scale_ is not None)
-        self.calibration_ = update(self.calibration_, request, rows)
+        targets = _read(family, X, y, sample_weight, exposure)
+        outputs = self._inputs(X, None, exposure)[0]
+        rows = _unseen(targets, read_groups(groups, len(targets)), outputs["mu"], outputs["psi"])
+        request = self._request(targets, family, self.exposure_, self.forecast_scale_)
+        self.calibration_ = Served(self.calibration_, self.exposure_).updated(request, rows)
         return self
 
-    def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
+    def predict_dist(self, X: Any, *, base_margin: Any = None, exposure: Any = None) -> Predictive:
         """Predict each row's distribution.
 
         Parameters
@@ -221,31 +230,33 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
             The features. A frame's columns are matched by name.
         base_margin : None
             This estimator takes no offsets.
+        exposure : array-like of shape (n,), optional
+            Each row's exposure, which a model that was fitted with one needs.
 
         Returns
         -------
         Predictive
             One object for all rows, in the units of y.
         """
+        inputs = self._inputs(X, base_margin, exposure)
+        return Served(self.calibration_, self.exposure_).in_blocks(*inputs)
+
+    def _inputs(self, X: Any, base_margin: Any, exposure: Any) -> tuple[Raw, Raw]:
         check_is_fitted(self)
         if base_margin is not None:
             raise ValueError("DistributionEstimator takes no base_margin.")
-        mu = self._mu(X)
-        outputs = {"mu": mu, "psi": self.spread_.psi(X, len(mu))}
-        return self.calibration_.in_blocks(outputs, {})
-
-    def _mu(self, X: Any) -> Array:
         forecast = _predict(self.estimator_, X)
-        return forecast if self.forecast_scale_ is None else self.forecast_scale_(forecast)
+        offsets = read_offsets(None, self.calibration_.family, len(forecast), exposure)
+        check_exposure(offsets, self.exposure_ is not None)
+        mu = forecast if self.forecast_scale_ is None else self.forecast_scale_(forecast)
+        return {"mu": mu, "psi": self.spread_.psi(X, len(mu))}, offsets
 
-    def _forecast(self, X: Any, base_margin: Any) -> Array | None:
-        check_is_fitted(self)
-        if base_margin is not None:
-            return None
-        if self.forecast_scale_ is not None:
-            return self.estimator_.predict(X)
-        calibration = self.calibration_
-        return calibration.predict({"mu": self._mu(X)}, {}) if calibration.predicts_mu else None
+    def _forecast(self, X: Any, base_margin: Any, exposure: Any) -> Array:
+        outputs, offsets = self._inputs(X, base_margin, exposure)
+        if self.forecast_scale_ is None:
+            return Served(self.calibration_, self.exposure_).predict(outputs, offsets)
+        forecast = self.estimator_.predict(X)
+        return forecast * np.exp(offsets[EXPOSURE]) if offsets else forecast
 
     @property
     def error_estimator_(self) -> Any:
@@ -269,10 +280,16 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         return tags
 
 
-def _read(family: Family, X: Any, y: Any, weight: Any) -> Targets:
-    targets = read_targets(y, family, row_count(X), weight)
+def _read(family: Family, X: Any, y: Any, weight: Any, exposure: Any) -> Targets:
+    targets = read_targets(y, family, row_count(X), weight, exposure=exposure)
     check_targets(targets, family)
     return targets
+
+
+def _unseen(targets: Targets, groups: Array | None, mu: Array, psi: Array) -> Unseen:
+    """The rows on which psi is known."""
+    known = replace(targets, weight=targets.weight * np.isfinite(psi))
+    return Unseen.of(lambda rows: {"mu": mu[rows], "psi": psi[rows]}, known, groups)
 
 
 def _fit(estimator: Any, X: Any, y: Array, weight: Array | None, mask: Array) -> Any:

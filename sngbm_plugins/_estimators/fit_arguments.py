@@ -16,9 +16,22 @@ LIGHTGBM_NAMES = {
     "eval_init_score": "base_margin_eval_set",
     "init_model": "xgb_model",
 }
-PER_EVAL_SET = ("sample_weight_eval_set", "base_margin_eval_set", "censoring_eval_set")
+PER_EVAL_SET = (
+    "sample_weight_eval_set",
+    "base_margin_eval_set",
+    "censoring_eval_set",
+    "exposure_eval_set",
+)
 KNOWN = {
-    *("sample_weight", "groups", "base_margin", "censoring", "xgb_model", "feature_name"),
+    *(
+        "sample_weight",
+        "groups",
+        "base_margin",
+        "censoring",
+        "exposure",
+        "xgb_model",
+        "feature_name",
+    ),
     *("eval_set", "eval_names", "eval_X", "eval_y", *PER_EVAL_SET),
 }
 
@@ -45,7 +58,7 @@ def one_name_each(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def eval_sets(arguments: dict[str, Any], prefix: str) -> dict[str, tuple[Any, ...]]:
-    """By name: X, y, weights, offsets and censoring."""
+    """By name: X, y, weights, offsets, censoring and exposure."""
     pairs = _eval_pairs(arguments)
     names = eval_names(as_list(arguments.get("eval_names")), len(pairs), prefix)
     extras = [arguments.get(name, [None] * len(pairs)) for name in PER_EVAL_SET]

@@ -11,6 +11,7 @@ from .._collective import ALONE
 from .._data.frames import encode, read_schema
 from .._data.schema import Schema
 from .._data.targets import check_targets, read_targets
+from .._model.exposure import as_rates
 from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._model.model import Model
 from .._training.data import DataSet, TrainingData
@@ -39,7 +40,9 @@ def fit_local(
     else:
         schema = _schema(X, settings, arguments.get("feature_name", "auto"))
     matrix = encode(X, schema)
-    per_row = (arguments.get(name) for name in ("sample_weight", "base_margin", "censoring"))
+    per_row = (
+        arguments.get(name) for name in ("sample_weight", "base_margin", "censoring", "exposure")
+    )
     targets = read_targets(y, family, matrix.shape[0], *per_row)
     # Before rows are split or dropped by their values.
     check_targets(targets, family)
@@ -56,17 +59,19 @@ def fit_local(
         groups = None if groups is None else groups[kept]
         cv = cv.take(kept) if isinstance(cv, Pairs) else cv
     data, given = TrainingData(schema, DataSet(matrix, targets), groups, evals), None
+    # A given mean forecasts a rate, if there is an exposure.
+    rates = as_rates(targets)
     if frozen is not None:
         if evals:
             raise ValueError("A frozen model is not trained, so it has no use for an eval_set.")
-        forecast = frozen_forecast(frozen, matrix, targets)
-        refuse_forecast_of_logs(forecast, targets.y)
-        given = Given(frozen, ForecastScale.of(family, targets.y), forecast=forecast)
+        forecast = frozen_forecast(frozen, matrix, rates)
+        refuse_forecast_of_logs(forecast, rates.y)
+        given = Given(frozen, ForecastScale.of(family, rates.y), forecast=forecast)
     elif config.by_backend:
         data.check(family, ALONE)
-        scale, data_sets = ForecastScale.of(family, targets.y), [data.train, *evals.values()]
+        scale, data_sets = ForecastScale.of(family, rates.y), [data.train, *evals.values()]
         trainer = backend.estimator_trainer(
-            estimator, config, schema, [(d.X, d.targets) for d in data_sets]
+            estimator, config, schema, [(d.X, as_rates(d.targets)) for d in data_sets]
         )
         trainer.history = dict(zip(evals, trainer.history.values(), strict=False))
         given = Given(trainer.served(), scale, trainer)

@@ -12,14 +12,17 @@ from .._distributions.predictive import Predictive
 
 class DistributionMixin(ABC):
     @abstractmethod
-    def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
+    def predict_dist(self, X: Any, *, base_margin: Any = None, exposure: Any = None) -> Predictive:
         """The predictive distribution of each row."""
 
-    def predict(self, X: Any, return_std: bool = False, *, base_margin: Any = None) -> Any:
-        """Predict the distribution's mean.
+    def predict(
+        self, X: Any, return_std: bool = False, *, base_margin: Any = None, exposure: Any = None
+    ) -> Any:
+        """Predict the wrapped model's own forecast, or else the distribution's mean.
 
-        Around a frozen model, or one with its own objective, this is that model's own forecast,
-        and ``predict_dist(X).mean()`` is the mean.
+        Under the normal family this is mu, which the config was tuned for. Around a frozen model,
+        or one with its own objective, it is that model's forecast. Under the other families it is
+        ``predict_dist(X).mean()``, which is the distribution's mean in every case.
 
         Parameters
         ----------
@@ -29,23 +32,26 @@ class DistributionMixin(ABC):
             Whether to return the standard deviation too.
         base_margin : array-like of shape (n,) or dict, optional
             The offsets, which a model that was fitted with them needs. 0 means none.
+        exposure : array-like of shape (n,), optional
+            Each row's exposure, which a model that was fitted with one needs.
 
         Returns
         -------
         ndarray of shape (n,), or a pair of them
             The forecast, and with `return_std` the deviation.
         """
-        if (forecast := self._forecast(X, base_margin)) is not None and not return_std:
+        forecast = self._forecast(X, base_margin, exposure)
+        if not return_std:
             return forecast
-        dist = self.predict_dist(X, base_margin=base_margin)
-        forecast = dist.mean() if forecast is None else forecast
-        return (forecast, dist.std()) if return_std else forecast
+        return forecast, self.predict_dist(X, base_margin=base_margin, exposure=exposure).std()
 
     @abstractmethod
-    def _forecast(self, X: Any, base_margin: Any) -> Array | None:
-        """The wrapped model's own forecast, where `predict` is to give that."""
+    def _forecast(self, X: Any, base_margin: Any, exposure: Any) -> Array:
+        """The point prediction."""
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Array:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, base_margin: Any = None, exposure: Any = None
+    ) -> Array:
         """Predict a central interval.
 
         Parameters
@@ -56,15 +62,21 @@ class DistributionMixin(ABC):
             The probability inside the central interval.
         base_margin : array-like of shape (n,) or dict, optional
             The offsets, which a model that was fitted with them needs. 0 means none.
+        exposure : array-like of shape (n,), optional
+            Each row's exposure, which a model that was fitted with one needs.
 
         Returns
         -------
         ndarray of shape (n, 2)
             The lower and upper ends.
         """
-        return np.column_stack(self.predict_dist(X, base_margin=base_margin).interval(coverage))
+        return np.column_stack(
+            self.predict_dist(X, base_margin=base_margin, exposure=exposure).interval(coverage)
+        )
 
-    def predict_quantiles(self, X: Any, quantiles: ArrayLike, *, base_margin: Any = None) -> Array:
+    def predict_quantiles(
+        self, X: Any, quantiles: ArrayLike, *, base_margin: Any = None, exposure: Any = None
+    ) -> Array:
         """Predict quantiles.
 
         Parameters
@@ -75,13 +87,19 @@ class DistributionMixin(ABC):
             The levels, between 0 and 1.
         base_margin : array-like of shape (n,) or dict, optional
             The offsets, which a model that was fitted with them needs. 0 means none.
+        exposure : array-like of shape (n,), optional
+            Each row's exposure, which a model that was fitted with one needs.
 
         Returns
         -------
         ndarray of shape (n, k)
             A column for each level. Quantiles never cross.
         """
-        return self.predict_dist(X, base_margin=base_margin).ppf(as_levels(quantiles)[:, None]).T
+        return (
+            self.predict_dist(X, base_margin=base_margin, exposure=exposure)
+            .ppf(as_levels(quantiles)[:, None])
+            .T
+        )
 
 
 def as_levels(quantiles: ArrayLike) -> Array:

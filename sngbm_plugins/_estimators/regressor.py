@@ -16,12 +16,12 @@ from .._arrays import Array, Raw
 from .._backends import BACKENDS, backend_of
 from .._backends.xgboost.matrices import unpack
 from .._calibration.unseen import Unseen
-from .._calibration.update import update
 from .._collective import ALONE
 from .._data.fingerprint import seen_rows_message
 from .._data.frames import encode
 from .._data.targets import check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
+from .._model.exposure import as_rates, sizes
 from .._model.file import read_model, write_model
 from .._model.model import Model
 from .._training.given import frozen_forecast
@@ -55,10 +55,10 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         Where unseen errors come from: folds, a share held out, or your own splits. "off"
         is the published algorithm, which is overconfident unless an eval set calibrates
         it.
-    calibration : "auto", "shape", "scale" or None, default "auto"
-        What is corrected on unseen rows. "scale" corrects the level and the spread.
-        "shape" adds one error shape for all rows. "auto" adds bounds, point masses and a
-        shape that varies by row, where the data calls for them.
+    calibration : "auto", "monotone", "shape", "scale" or None, default "auto"
+        What is fitted on unseen rows. "scale" corrects the spread. "shape" adds one error shape
+        for all rows. "auto" adds bounds, point masses and a shape that varies by row, where the
+        data calls for them. Under "monotone", every quantile follows mu's monotone constraints.
     bounds : "auto", pair or None, default "auto"
         The lowest and highest possible outcomes, with None for an open side. "auto"
         learns them from y under ``calibration="auto"``.
@@ -140,6 +140,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         eval_set: Any = None,
         base_margin: Any = None,
         censoring: Any = None,
+        exposure: Any = None,
         eval_X: Any = None,
         eval_y: Any = None,
         **fit_args: Any,
@@ -163,6 +164,9 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             The offset of mu, or offsets by parameter, on the scale of the boosters' outputs.
         censoring : array-like of shape (n,), optional
             -1, 0 or 1 where the true outcome is at most, exactly or at least y.
+        exposure : array-like of shape (n,), optional
+            What each row's mean is proportional to, such as the years that a policy ran. Eval sets
+            take theirs as `exposure_eval_set`.
         eval_X, eval_y : array-like, optional
             One eval set, in the form that a `Pipeline` can route and transform.
         **fit_args
@@ -180,6 +184,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             "eval_set": eval_set,
             "base_margin": base_margin,
             "censoring": censoring,
+            "exposure": exposure,
             "eval_X": eval_X,
             "eval_y": eval_y,
         }
@@ -221,8 +226,11 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         groups: Any = None,
         base_margin: Any = None,
         censoring: Any = None,
+        exposure: Any = None,
     ) -> Self:
-        """Correct the level, spread and shape on newer rows. The trees stay as they are.
+        """Update the level, spread and shape on newer rows. The trees stay as they are.
+
+        The earlier fit is the prior, so a few rows change little, and many correct a real drift.
 
         Parameters
         ----------
@@ -237,6 +245,8 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             split.
         base_margin : array-like of shape (n,) or dict, optional
             The offsets, which a model that was fitted with them needs. 0 means none.
+        exposure : array-like of shape (n,), optional
+            Each row's exposure, which a model that was fitted with one needs.
         censoring : array-like of shape (n,), optional
             -1, 0 or 1 where the true outcome is at most, exactly or at least y.
 
@@ -253,7 +263,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         settings = self._settings({})
         model, matrix = self._model, self._encode(X)
         targets = read_targets(
-            y, model.family, matrix.shape[0], sample_weight, base_margin, censoring
+            y, model.family, matrix.shape[0], sample_weight, base_margin, censoring, exposure
         )
         check_targets(targets, model.family)
         model.check_offsets(targets.offsets)
@@ -261,20 +271,26 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         if seen := max((f.seen(matrix, targets.y, counted) for f in model.fingerprints), default=0):
             raise ValueError(seen_rows_message(seen, int(counted.sum())))
         if model.given:
-            frozen_forecast(model.forecaster, matrix[counted], targets.take(counted))
-        request = calibration_request(targets, model.family, self.calibration, self.bounds, ALONE)
+            frozen_forecast(model.forecaster, matrix[counted], as_rates(targets).take(counted))
+        if model.given:
+            # It holds its offset, which may stand for an exposure.
+            own = replace(targets, offsets=model.given_mu(targets.y, targets.offsets)[1])
+        else:
+            own = targets
         rows = Unseen.of(
             lambda rows: model.outputs(matrix[rows], targets.take(rows).offsets)[0],
-            targets.without_offset("mu") if model.given else targets,
+            own,
             read_groups(groups, len(targets)),
         )
+        own = sizes(own, model.exposure, model.family, self.bounds)
+        request = calibration_request(own, model.family, self.calibration, self.bounds, ALONE)
         request = replace(request, monotone=settings.monotone, is_given=model.given is not None)
-        calibration = update(model.calibration, request, rows)
+        calibration = model.served.updated(request, rows)
         parameters = {name: model.parameters[name] for name in calibration.boosters}
         self.model_ = replace(model, calibration=calibration, parameters=parameters)
         return self
 
-    def predict_dist(self, X: Any, *, base_margin: Any = None) -> Predictive:
+    def predict_dist(self, X: Any, *, base_margin: Any = None, exposure: Any = None) -> Predictive:
         """Predict each row's distribution.
 
         Parameters
@@ -283,18 +299,18 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             The features. A frame's columns are matched by name.
         base_margin : array-like of shape (n,) or dict, optional
             The offsets, which a model that was fitted with them needs. 0 means none.
+        exposure : array-like of shape (n,), optional
+            Each row's exposure, which a model that was fitted with one needs.
 
         Returns
         -------
         Predictive
             One object for all rows, in the units of y.
         """
-        return self._model.distribution(*self._inputs(X, base_margin))
+        return self._model.distribution(*self._inputs(X, base_margin, exposure))
 
-    def _forecast(self, X: Any, base_margin: Any) -> Array | None:
-        model = self._model
-        is_own = model.given or model.calibration.predicts_mu
-        return model.forecast(*self._inputs(X, base_margin)) if is_own else None
+    def _forecast(self, X: Any, base_margin: Any, exposure: Any) -> Array:
+        return self._model.forecast(*self._inputs(X, base_margin, exposure))
 
     def set_params(self, **params: Any) -> Self:
         """Set the constructor's arguments, or the wrapped estimator's as ``estimator__name``.
@@ -317,14 +333,21 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             )
         return super().set_params(**params)
 
-    def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, Raw]:
+    def _inputs(self, X: Any, base_margin: Any, exposure: Any) -> tuple[Any, Raw]:
         if isinstance(X, xgb.DMatrix):
             X, own_margin = unpack(X, self._model.schema)
             base_margin = own_margin if base_margin is None else base_margin
         matrix = self._encode(X)
-        return matrix, read_offsets(base_margin, self._model.family, matrix.shape[0])
+        return matrix, read_offsets(base_margin, self._model.family, matrix.shape[0], exposure)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        exposure: Any = None,
+    ) -> float:
         """Score `predict`. To judge the whole distribution, use `metrics.nll_scorer`.
 
         Parameters
@@ -337,13 +360,15 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             The rows' weights. A row of weight 0 is left out.
         base_margin : array-like of shape (n,) or dict, optional
             The offsets, which a model that was fitted with them needs. 0 means none.
+        exposure : array-like of shape (n,), optional
+            Each row's exposure, which a model that was fitted with one needs.
 
         Returns
         -------
         float
             R^2, as in scikit-learn.
         """
-        mean = self.predict(X, base_margin=base_margin)
+        mean = self.predict(X, base_margin=base_margin, exposure=exposure)
         return float(r2_score(y, mean, sample_weight=sample_weight))
 
     def get_booster(self, name: str = "mu") -> Any:
@@ -428,6 +453,8 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
     @property
     def error_shape_(self) -> Any:
         """The fitted distribution of (y - mu) / sigma, with mean 0 and variance 1."""
+        if self._model.exposure:
+            raise AttributeError("With an exposure, no one error shape describes the model.")
         if self._model.given:
             raise AttributeError(
                 "Calibration corrects a given mean outside its booster, so no error shape "
@@ -458,7 +485,8 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
 
 
 def _as_earlier(earlier: Any, settings: Settings) -> Earlier:
-    earlier = load_model(earlier) if isinstance(earlier, str | os.PathLike) else earlier
+    if isinstance(earlier, str | os.PathLike):
+        earlier = from_model(*read_model(earlier))
     if not isinstance(earlier, SNGBMRegressor):
         raise TypeError(
             "xgb_model and init_model take a fitted SNGBMRegressor or its file. A plain booster "
@@ -490,24 +518,3 @@ def from_model(model: Model, arguments: Mapping[str, Any]) -> SNGBMRegressor:
     regressor = SNGBMRegressor(**arguments)
     regressor.model_ = model
     return regressor
-
-
-def load_model(path: str | os.PathLike[str]) -> SNGBMRegressor:
-    """Open a file that `save_model` wrote. It holds no pickle, and nothing in it is run.
-
-    Parameters
-    ----------
-    path : str or path-like
-        The file.
-
-    Returns
-    -------
-    SNGBMRegressor
-        The fitted model.
-
-    Raises
-    ------
-    ModelFileError
-        If the file is damaged, foreign, or from a newer release.
-    """
-    return from_model(*read_model(path))

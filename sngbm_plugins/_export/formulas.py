@@ -12,7 +12,9 @@ from scipy.special import gammaln
 
 from .._arrays import Array, Raw
 from .._calibration.calibration import has_error_shape
+from .._data.targets import EXPOSURE
 from .._distributions.counts import mean_and_size
+from .._model.exposure import Served
 from .._model.model import Model
 from ..families import Gamma, NegativeBinomial, Poisson
 from .graph import tabulated
@@ -25,15 +27,25 @@ def mean_and_quantiles(model: Model, boosters: Raw, offsets: Raw, levels: Array)
     """`predict` and `predict_quantiles`, from the exported boosters' outputs on their own scale."""
     # The boosters hold their corrections, unless the mean is given.
     calibration, forecast = replace(model.calibration, corrections={}), None
+    family, exposure = model.family, model.exposure
     if model.given:
-        forecaster, offsets = model.forecaster, dict(offsets)
-        offset = offsets.pop("mu", 0.0) * forecaster.offset_gain / forecaster.gain
-        forecast = forecaster.respond(boosters["mu"] + offset)
-        boosters = {**boosters, "mu": model.calibration.correction("mu")(model.given(forecast))}
-    family, params = model.family, calibration.params(boosters, offsets)
+        forecaster = model.forecaster
+        offset = offsets.get("mu", 0.0) * forecaster.offset_gain / forecaster.gain
+        rate = forecaster.respond(boosters["mu"] + offset)
+        forecast = rate * np.exp(offsets.get(EXPOSURE, 0.0))
+        mu, offsets = model.given_mu(rate, offsets)
+        boosters = {**boosters, "mu": model.calibration.correction("mu")(mu)}
+    params = calibration.params(
+        boosters, exposure.offsets(offsets, family) if exposure else offsets
+    )
     if has_error_shape(family):
-        dist = calibration.distribution(boosters, offsets)
-        mean = calibration.predict(boosters, offsets) if calibration.predicts_mu else dist.mean()
+        dist = Served(calibration, exposure).distribution(boosters, offsets)
+        if exposure is not None:
+            mean = exposure.predict(calibration, boosters, offsets)
+        else:
+            mean = (
+                calibration.predict(boosters, offsets) if calibration.predicts_mu else dist.mean()
+            )
         quantiles = [dist.ppf(level) for level in levels]
     elif type(family) is Gamma:
         mean, quantiles = np.exp(params["mu"]), [_gamma_quantile(params, q) for q in levels]

@@ -109,10 +109,9 @@ def build(forests: Mapping[str, Forest], graph: Graph, description: Mapping[str,
         builder.step("Sum", [builder.add("Cast", [f"{name}_trees"], to=TensorProto.DOUBLE)], name)
     inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, ["rows", width])]
     for name in description["offsets"]:
-        inputs.append(
-            helper.make_tensor_value_info(f"base_margin_{name}", TensorProto.DOUBLE, ["rows"])
-        )
-        builder.add("Identity", [f"base_margin_{name}"], f"offset_{name}")
+        given = name if name == "exposure" else f"base_margin_{name}"
+        inputs.append(helper.make_tensor_value_info(given, TensorProto.DOUBLE, ["rows"]))
+        builder.add("Identity", [given], f"offset_{name}")
     for name, values in graph.constants.items():
         builder.constant(values, np.float64, name)
     for step in graph.steps:

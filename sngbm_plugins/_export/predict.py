@@ -92,23 +92,23 @@ def _encode(X: Any, model: dict[str, Any]) -> Any:
     return matrix
 
 
-def predict(X: Any, base_margin: Any = None) -> tuple[Any, Any]:
+def predict(X: Any, base_margin: Any = None, exposure: Any = None) -> tuple[Any, Any]:
     """The mean, of shape (n,), and the quantiles at the exported levels, of shape (n, levels).
 
     X is a frame, a dict of columns, or dense rows in the training order. Categories are given by
-    value. `base_margin` is mu's offset, or a dict of offsets, if the model was fitted with any.
+    value. `base_margin` is mu's offset, or a dict of offsets, if the model was fitted with any,
+    and `exposure` is each row's, if it was fitted with one.
     """
     model, boosters = _load()
     matrix, inputs = _encode(X, model), {}
-    offsets = (
-        base_margin
-        if isinstance(base_margin, dict)
-        else {}
-        if base_margin is None
-        else {"mu": base_margin}
-    )
+    offsets = dict(base_margin) if isinstance(base_margin, dict) else {"mu": base_margin}
+    offsets = {name: v for name, v in (offsets | {"exposure": exposure}).items() if v is not None}
     if set(offsets) != set(model["offsets"]):
-        raise ValueError(f"The model takes a base_margin for exactly {model['offsets']}.")
+        raise ValueError(
+            f"The model takes a base_margin or exposure for exactly {model['offsets']}."
+        )
+    if exposure is not None and (bad := np.count_nonzero(~(np.asarray(exposure, float) > 0))):
+        raise ValueError(f"exposure is zero, negative or missing in {bad} row(s).")
     for name, values in offsets.items():
         inputs[f"offset_{name}"] = np.broadcast_to(np.asarray(values, float), len(matrix))
     for name, booster in boosters.items():

@@ -51,6 +51,7 @@ def _describe_transformation(model: Transformation) -> Entry:
         "inputs": list(model.terms.rankings.items()),
         "grid": model.terms.grid,
         "ranges": model.ranges,
+        "stretch": model.stretch,
     }
 
 
@@ -65,7 +66,8 @@ def build_calibration(entry: Entry, family: Family, argument: str | None) -> Cal
         shape and WarpedNormal.through(shape["normal_scores"], shape["errors"]),
         entry["transformation"] and _build_transformation(entry["transformation"]),
         Support(
-            *support["bounds"],
+            low=support["bounds"][0],
+            high=support["bounds"][1],
             masses=tuple(support["point_masses"]),
             points=tuple(Point(*point) for point in support["exact_values"]),
             tail_width=support["tail_width"],
@@ -87,4 +89,5 @@ def _build_transformation(entry: Entry) -> Transformation:
         Terms(dict(entry["inputs"]), entry["grid"]),
         entry["d"],
         {name: tuple(pair) for name, pair in entry["ranges"].items()},
+        entry["stretch"],
     )

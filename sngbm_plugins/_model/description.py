@@ -18,6 +18,7 @@ from ..families import Family
 from ..families._base import FAMILIES
 from .calibration_entry import build_calibration, describe_calibration
 from .earlier import format1, format2
+from .exposure import Exposure
 from .given_mean import ForecastScale
 from .model import Model, Parameter
 
@@ -38,6 +39,7 @@ def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
         "family": describe_family(model.family),
         "calibration": describe_calibration(model.calibration),
         "given": model.given and asdict(model.given),
+        "exposure": model.exposure and asdict(model.exposure),
         "is_censored": model.is_censored,
         "offset_names": model.offset_names,
         "rounds": model.rounds,
@@ -71,6 +73,7 @@ def build(
         parameters=parameters,
         calibration=build_calibration(saved["calibration"], family, arguments.get("calibration")),
         given=saved["given"] and ForecastScale(**saved["given"]),
+        exposure=saved["exposure"] and Exposure(**_with_tuples(saved["exposure"])),
         is_censored=saved["is_censored"],
         offset_names=tuple(saved["offset_names"]),
         rounds=saved["rounds"],

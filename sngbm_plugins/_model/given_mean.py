@@ -33,6 +33,10 @@ class ForecastScale:
             return cls(float(y.mean() or 1) / 1_000)
         raise ValueError(f"It is unknown what a forecast means for the {family.name} family's mu.")
 
+    def per(self, exposure: float) -> Self:
+        """For forecasts that are divided by an exposure of up to this."""
+        return type(self)(self.floor and self.floor / exposure)
+
     def __call__(self, forecast: Array) -> Array:
         forecast = as_floats(forecast)
         return forecast if self.floor is None else np.log(np.maximum(forecast, self.floor))

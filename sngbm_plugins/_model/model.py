@@ -1,7 +1,7 @@
 """A fitted model: what prediction, export and saving need, and nothing of training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -13,9 +13,11 @@ from .._backends.protocol import Forest, Start
 from .._calibration.calibration import Calibration, has_error_shape
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Schema
+from .._data.targets import EXPOSURE
 from .._distributions.blockwise import BLOCK_ROWS
 from .._distributions.predictive import Predictive
 from ..families import Family
+from .exposure import Exposure, Served, check_exposure
 from .given_mean import ForecastScale
 
 
@@ -47,6 +49,7 @@ class Model:
     # Set where the mean is given. The first parameter's forest is then a Forecaster.
     given: ForecastScale | None = None
     is_censored: bool = False
+    exposure: Exposure | None = None
 
     @property
     def family(self) -> Family:
@@ -64,6 +67,7 @@ class Model:
         return self.parameters[name]
 
     def check_offsets(self, offsets: Raw) -> None:
+        check_exposure(offsets, EXPOSURE in self.offset_names)
         if absent := set(self.offset_names) - set(offsets):
             raise ValueError(
                 f"The model was fitted with a base_margin for {sorted(absent)}, so pass one here "
@@ -78,36 +82,46 @@ class Model:
         """The point prediction: a given mean as it is, mu, or else the distribution's mean."""
         self.check_offsets(offsets)
         if self.given:
-            return self.forecaster.forecast(X, offsets.get("mu"))
-        if not self.calibration.predicts_mu:
-            return self.distribution(X, offsets).mean()
-        mu = self.parameters["mu"]
-        return self.calibration.predict({"mu": mu.scaling(mu.trees(X))}, offsets)
-
-    def point(self, dist: Predictive) -> Array:
-        """`forecast`, for a mean trained in lockstep whose `distribution` is at hand."""
-        plain = replace(self.calibration, corrections={})
-        return plain.predict(dist.params, {}) if plain.predicts_mu else dist.mean()
+            forecast = self.forecaster.forecast(X, offsets.get("mu"))
+            return forecast * np.exp(offsets[EXPOSURE]) if EXPOSURE in offsets else forecast
+        if self.calibration.predicts_mu:
+            mu = self.parameters["mu"]
+            return self.served.predict({"mu": mu.scaling(mu.trees(X))}, offsets)
+        return self.served.predict(*self.outputs(X, offsets))
 
     def outputs(self, X: Any, offsets: Raw) -> tuple[dict[str, Array], Raw]:
         """The boosters' outputs before calibration, and the offsets that they do not yet hold."""
         self.check_offsets(offsets)
-        outputs = {
-            name: self.given(self.forecast(X, offsets))
-            if self.given and name == "mu"
-            else p.scaling(p.trees(X))
-            for name, p in self.parameters.items()
-        }
-        return outputs, {n: v for n, v in offsets.items() if not (self.given and n == "mu")}
+        own = {n: p for n, p in self.parameters.items() if not (self.given and n == "mu")}
+        outputs = {name: p.scaling(p.trees(X)) for name, p in own.items()}
+        if not self.given:
+            return outputs, offsets
+        mu, offsets = self.given_mu(self.forecaster.forecast(X, offsets.get("mu")), offsets)
+        return {"mu": mu} | outputs, offsets
+
+    def given_mu(self, forecast: Array, offsets: Raw) -> tuple[Array, Raw]:
+        """mu from a given mean's forecast, and the offsets that this does not hold."""
+        assert self.given is not None
+        others = {name: values for name, values in offsets.items() if name != "mu"}
+        if self.exposure is None or EXPOSURE in self.offset_names:
+            return self.given(forecast), others
+        # The offset of a mean that is a log is an exposure too.
+        return self.given(forecast * np.exp(-offsets["mu"])), others | {EXPOSURE: offsets["mu"]}
+
+    @property
+    def served(self) -> Served:
+        return Served(self.calibration, self.exposure)
 
     def distribution(self, X: Any, offsets: Raw) -> Predictive:
-        outputs, offsets = self.outputs(X, offsets)
+        outputs, own_offsets = self.outputs(X, offsets)
         # Counting the cores takes a tenth of one row's time, and one block needs no threads.
         threads = thread_count(self.threads) if X.shape[0] > BLOCK_ROWS else 1
-        dist = self.calibration.in_blocks(outputs, offsets, threads)
+        dist = self.served.in_blocks(outputs, own_offsets, threads)
         if self.given and has_error_shape(self.family):
             # As for every model, `params` are what the exported boosters give.
-            dist.params["mu"] = outputs["mu"]
+            is_rate = self.exposure is not None and EXPOSURE not in offsets
+            forecast = self.forecaster.forecast(X, offsets["mu"]) if is_rate else None
+            dist.params["mu"] = outputs["mu"] if forecast is None else self.given(forecast)
         return dist
 
     def contributions(self, name: str, X: Any, offsets: Raw) -> Array:
@@ -115,7 +129,11 @@ class Model:
         self.check_offsets(offsets)
         intercept, slope = self.scaling(name)
         if self.given and name == "mu":
-            return self.given.contributions(self.forecaster, X, self.forecast(X, offsets))
+            return self.given.contributions(
+                self.forecaster, X, self.forecaster.forecast(X, offsets.get("mu"))
+            )
+        if self.exposure and not self.given:
+            offsets = self.exposure.offsets(offsets, self.family)
         values = self.parameters[name].forest.contributions(X).astype(float) * slope
         values[:, -1] += intercept + offsets.get(name, 0.0)
         return values

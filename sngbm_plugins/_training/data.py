@@ -13,7 +13,8 @@ from .._backends.padding import Padded
 from .._backends.protocol import Binned
 from .._collective import Collective
 from .._data.schema import Schema
-from .._data.targets import Targets, check_targets
+from .._data.targets import EXPOSURE, Targets, check_targets
+from .._model.exposure import Exposure
 from ..families import Family
 
 
@@ -47,7 +48,7 @@ class TrainingData:
             try:
                 check_targets(rows.targets, family, workers)
                 if set(rows.targets.offsets) != set(self.train.targets.offsets):
-                    raise ValueError("It needs the same offsets as the training rows.")
+                    raise ValueError("It needs the same offsets and exposure as the training rows.")
             except ValueError as error:
                 raise ValueError(f"In the eval set {name!r}: {error}") from None
 
@@ -56,6 +57,18 @@ class TrainingData:
         return replace(
             self, train=DataSet(self.train.X, self.train.targets.without_offset("mu")), evals={}
         )
+
+    def exposed_by(self, logs: Array) -> "TrainingData":
+        targets = self.train.targets
+        exposed = replace(targets, offsets={**targets.offsets, EXPOSURE: logs})
+        return replace(self, train=DataSet(self.train.X, exposed))
+
+    def for_boosting(self, exposure: Exposure, family: Family) -> "TrainingData":
+        train, *evals = (
+            DataSet(rows.X, exposure.for_boosting(rows.targets, family))
+            for rows in (self.train, *self.evals.values())
+        )
+        return replace(self, train=train, evals=dict(zip(self.evals, evals, strict=True)))
 
     def seen_in_evals(self, fingerprints: Sequence[Any], workers: Collective) -> dict[str, int]:
         """About how many training rows each eval set holds."""

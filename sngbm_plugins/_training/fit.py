@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 
 from .._arrays import Array
-from .._calibration.calibration import Calibration
-from .._calibration.fit import fit_calibration
+from .._calibration.calibration import Calibration, has_error_shape
 from .._collective import ALONE, Collective
 from .._data.fingerprint import Fingerprint
 from .._data.repeats import copy_keys
+from .._data.targets import EXPOSURE
 from .._losses import make_loss
+from .._model.exposure import Exposure, calibrate, sizes
 from .._model.model import Model
 from .boosting import Boosting
 from .calibration_rows import CalibrationRows, eval_rows, out_of_fold_rows
@@ -35,8 +36,17 @@ def fit_model(
     """`earlier` is a model to continue, and `given` a mean that is not to be trained here."""
     family, X, original = settings.family, data.train.X, data.train.targets
     data.check(family, workers)
-    request = calibration_request(original, family, settings.calibration, settings.bounds, workers)
     data = data if given is None else data.beside_given_mean()
+    if given and given.has_log_offset(original) and has_error_shape(family):
+        data, given = data.exposed_by(original.offsets["mu"]), given.per(original.offsets["mu"])
+    exposure = None
+    if EXPOSURE in data.train.targets.offsets:
+        if earlier is not None:
+            raise ValueError("A model with an exposure cannot be continued. Fit it afresh.")
+        exposure = Exposure.of(data.train.targets, family, workers)
+    own = sizes(data.train.targets, exposure, family, settings.bounds)
+    request = calibration_request(own, family, settings.calibration, settings.bounds, workers)
+    as_recorded, data = data, data.for_boosting(exposure, family) if exposure else data
     loss, targets = make_loss(family, data.train.targets, workers, robust=not is_off(settings.cv))
     rows = workers.count((targets.weight > 0) & loss.informative(family.parameters[0], targets.y))
     if rows == 0:
@@ -46,7 +56,7 @@ def fit_model(
     copies = copy_keys(X, original.y, workers)
     fingerprint = Fingerprint.of(X, original.y, targets.weight > 0, copies, workers)
     fingerprints = (*(earlier.model.fingerprints if earlier else ()), fingerprint)
-    seen = data.seen_in_evals(fingerprints, workers)
+    seen = as_recorded.seen_in_evals(fingerprints, workers)
     layout, unseen = _split(data, settings, copies, rows, seen, workers)
 
     # 2. Boosting.
@@ -65,11 +75,16 @@ def fit_model(
         if settings.calibration is not None and workers.sum(len(unseen.rows)):
             request = replace(request, monotone=settings.monotone, is_given=given is not None)
             # Ranks cannot follow an offset for psi, or one that a given mean has taken in.
-            can_rank = original.offsets.keys() <= targets.offsets.keys() - {"psi"}
+            can_rank = "psi" not in original.offsets and not (
+                given and "mu" in original.offsets and not exposure
+            )
             grow_rank = partial(boosting.grow_rank, bool(request.support.masses))
             gathered = unseen.gathered(boosting.end, layout, family, workers)
-            calibration = fit_calibration(
-                request, gathered, grow_rank if can_rank and not layout.in_sample else None
+            calibration, exposure = calibrate(
+                request,
+                gathered,
+                exposure,
+                grow_rank if can_rank and not layout.in_sample else None,
             )
             may_average = not gathered.knows_more
 
@@ -88,6 +103,7 @@ def fit_model(
         best_score=boosting.best_score,
         fingerprints=() if given and given.trainer is None else fingerprints,
         given=None if given is None else given.scale,
+        exposure=exposure,
         is_censored=original.censoring is not None and workers.count(original.censoring != 0) > 0,
     )
 

@@ -10,7 +10,7 @@ from .._arrays import Array
 from .._backends import BACKENDS
 from .._backends.config import Config, Scope
 from .._backends.forecaster import Forecaster, Trainer
-from .._data.targets import Targets
+from .._data.targets import EXPOSURE, Targets
 from .._model.given_mean import ForecastScale
 from .splits import Layout
 
@@ -30,18 +30,33 @@ class Given:
     scale: ForecastScale
     trainer: Trainer | None = None
     forecast: Array | None = None
+    # The forecasts are divided by this.
+    exposure: Any = 1.0
+
+    def has_log_offset(self, targets: Targets) -> bool:
+        """Whether its offset is the log of an exposure, and there is no other."""
+        is_log = self.forecaster.response == "exp" and self.forecaster.offset_gain == 1
+        return is_log and "mu" in targets.offsets and EXPOSURE not in targets.offsets
+
+    def per(self, logs: Array) -> "Given":
+        return replace(self, exposure=np.exp(logs), scale=self.scale.per(float(np.exp(logs.max()))))
 
     def outputs(self, layout: Layout) -> tuple[Array, Array | None, Array | None]:
         """mu on each row, as in StandIns: out of fold, from a second fold, and as served."""
         if self.trainer is None:
             assert self.forecast is not None
-            return self.scale(self.forecast), None, None
-        served = self.scale(self.trainer.forecast(None, np.ones(len(layout.checked), bool)))
+            return self.scale(self.forecast / self.exposure), None, None
+        served = self.scale(
+            self.trainer.forecast(None, np.ones(len(layout.checked), bool)) / self.exposure
+        )
         own, second = served.copy(), np.full(len(served), np.nan)
         for split in layout.main:
             if split.test is not None:
                 scored = split.test if split.twice_out is None else split.test | split.twice_out
-                values = self.scale(self.trainer.forecast(split.train, scored))
+                values = self.scale(
+                    self.trainer.forecast(split.train, scored)
+                    / np.broadcast_to(self.exposure, len(own))[scored]
+                )
                 own[split.test], second[scored & ~split.test] = (
                     values[split.test[scored]],
                     values[~split.test[scored]],

@@ -174,8 +174,10 @@ def _for_monotone_quantiles(
     if "zero" not in family.parameters or not signs:
         return {}
     signs = [int(sign) for sign in re.findall(r"-?\d", signs)] if isinstance(signs, str) else signs
-    is_named = isinstance(signs, Mapping)
-    falling = {f: -sign for f, sign in signs.items()} if is_named else tuple(-s for s in signs)
+    if isinstance(signs, Mapping):
+        falling: Any = {feature: -sign for feature, sign in signs.items()}
+    else:
+        falling = tuple(-sign for sign in signs)
     return {"zero": overrides.get("zero", {}) | {"monotone_constraints": falling}}
 
 

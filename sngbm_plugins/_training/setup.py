@@ -184,7 +184,7 @@ class Setup:
             # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
             row = np.clip(4 * ensemble.information, 0.1, 1)
             # A ridge holds small leaves back. A large least leaf would hide a rare segment.
-            ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows) / 2, LEAF_ROWS, 100)
+            ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows), LEAF_ROWS, 100)
             params |= backend.small_trees(
                 SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_SAMPLE
             )

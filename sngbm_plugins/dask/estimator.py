@@ -74,6 +74,7 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         eval_set: Any = None,
         base_margin: Any = None,
         censoring: Any = None,
+        exposure: Any = None,
         eval_X: Any = None,
         eval_y: Any = None,
         **fit_args: Any,
@@ -84,7 +85,7 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         ----------
         X, y : Dask array, frame or series
             The features and outcomes. Other data is fitted in this process.
-        sample_weight, groups, eval_set, base_margin, censoring, eval_X, eval_y
+        sample_weight, groups, eval_set, base_margin, censoring, exposure, eval_X, eval_y
             As for `SNGBMRegressor.fit`, and partitioned like their features.
         **fit_args
             The wrapped estimator's other fit arguments.
@@ -95,7 +96,12 @@ class DaskSNGBMRegressor(SNGBMRegressor):
             The fitted estimator.
         """
         fit_args |= {"groups": groups, "eval_set": eval_set, "base_margin": base_margin}
-        fit_args |= {"censoring": censoring, "eval_X": eval_X, "eval_y": eval_y}
+        fit_args |= {
+            "censoring": censoring,
+            "exposure": exposure,
+            "eval_X": eval_X,
+            "eval_y": eval_y,
+        }
         if not dask.is_dask_collection(X):
             return super().fit(X, y, sample_weight, **fit_args)
         settings = self._settings(fit_args)
@@ -128,12 +134,14 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         """
         return from_model(self._model, {"estimator": self.estimator, **self._arguments()})
 
-    def predict(self, X: Any, return_std: bool = False, *, base_margin: Any = None) -> Any:
+    def predict(
+        self, X: Any, return_std: bool = False, *, base_margin: Any = None, exposure: Any = None
+    ) -> Any:
         """Predict the mean, partition by partition.
 
         Parameters
         ----------
-        X, return_std, base_margin
+        X, return_std, base_margin, exposure
             As for `SNGBMRegressor.predict`.
 
         Returns
@@ -142,15 +150,19 @@ class DaskSNGBMRegressor(SNGBMRegressor):
             A lazy Dask array for Dask input.
         """
         if not return_std:
-            return self._by_block(SNGBMRegressor.predict, X, base_margin, ())
-        return tuple(self._by_block(_mean_and_std, X, base_margin, (2,)).T[i] for i in (0, 1))
+            return self._by_block(SNGBMRegressor.predict, X, base_margin, exposure, ())
+        return tuple(
+            self._by_block(_mean_and_std, X, base_margin, exposure, (2,)).T[i] for i in (0, 1)
+        )
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Any:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, base_margin: Any = None, exposure: Any = None
+    ) -> Any:
         """Predict a central interval, partition by partition.
 
         Parameters
         ----------
-        X, coverage, base_margin
+        X, coverage, base_margin, exposure
             As for `SNGBMRegressor.predict_interval`.
 
         Returns
@@ -159,14 +171,16 @@ class DaskSNGBMRegressor(SNGBMRegressor):
             A lazy Dask array for Dask input.
         """
         method = partial(SNGBMRegressor.predict_interval, coverage=coverage)
-        return self._by_block(method, X, base_margin, (2,))
+        return self._by_block(method, X, base_margin, exposure, (2,))
 
-    def predict_quantiles(self, X: Any, quantiles: ArrayLike, *, base_margin: Any = None) -> Any:
+    def predict_quantiles(
+        self, X: Any, quantiles: ArrayLike, *, base_margin: Any = None, exposure: Any = None
+    ) -> Any:
         """Predict quantiles, partition by partition.
 
         Parameters
         ----------
-        X, quantiles, base_margin
+        X, quantiles, base_margin, exposure
             As for `SNGBMRegressor.predict_quantiles`.
 
         Returns
@@ -175,25 +189,35 @@ class DaskSNGBMRegressor(SNGBMRegressor):
             A lazy Dask array for Dask input.
         """
         method = partial(SNGBMRegressor.predict_quantiles, quantiles=quantiles)
-        return self._by_block(method, X, base_margin, as_levels(quantiles).shape)
+        return self._by_block(method, X, base_margin, exposure, as_levels(quantiles).shape)
 
     def _encode(self, X: Any) -> Any:
         """`predict_dist` and `calibrate` work in memory, so they gather Dask input."""
         return super()._encode(X.compute() if dask.is_dask_collection(X) else X)
 
     def _by_block(
-        self, method: Callable[..., Any], X: Any, base_margin: Any, tail: tuple[int, ...]
+        self,
+        method: Callable[..., Any],
+        X: Any,
+        base_margin: Any,
+        exposure: Any,
+        tail: tuple[int, ...],
     ) -> Any:
         if not dask.is_dask_collection(X):
-            return method(self.to_local(), X, base_margin=base_margin)
+            return method(self.to_local(), X, base_margin=base_margin, exposure=exposure)
         local, features = dask.delayed(self.to_local()), blocks(X)
         sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(features)
         margins = blocks(base_margin, len(features))
+        exposures = (
+            [exposure] * len(features) if np.isscalar(exposure) else blocks(exposure, len(features))
+        )
         results = [
             da.from_delayed(
-                dask.delayed(_on_block)(method, local, block, margin, tail), (size, *tail), float
+                dask.delayed(_on_block)(method, local, block, margin, own, tail),
+                (size, *tail),
+                float,
             )
-            for block, margin, size in zip(features, margins, sizes, strict=True)
+            for block, margin, own, size in zip(features, margins, exposures, sizes, strict=True)
         ]
         return da.concatenate(results, allow_unknown_chunksizes=True)
 
@@ -208,11 +232,18 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         return {**super().__getstate__(), "client": None}
 
 
-def _mean_and_std(model: SNGBMRegressor, X: Any, base_margin: Any) -> Array:
-    return np.column_stack(model.predict(X, return_std=True, base_margin=base_margin))
+def _mean_and_std(model: SNGBMRegressor, X: Any, **arguments: Any) -> Array:
+    return np.column_stack(model.predict(X, return_std=True, **arguments))
 
 
 def _on_block(
-    method: Callable[..., Array], model: SNGBMRegressor, X: Any, margin: Any, tail: tuple[int, ...]
+    method: Callable[..., Array],
+    model: SNGBMRegressor,
+    X: Any,
+    margin: Any,
+    exposure: Any,
+    tail: tuple[int, ...],
 ) -> Array:
-    return method(model, X, base_margin=margin) if len(X) else np.empty((0, *tail))
+    return (
+        method(model, X, base_margin=margin, exposure=exposure) if len(X) else np.empty((0, *tail))
+    )

@@ -16,7 +16,7 @@ from .._cluster.worker import Job, Shard
 from .._data import frames
 from .._data.categories import categorical_column, category_key
 from .._data.schema import Column, Schema
-from .._data.targets import Targets, read_targets
+from .._data.targets import EXPOSURE, Targets, read_targets
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Part:
     weight: Any
     base_margin: Any
     censoring: Any
+    exposure: Any
     groups: Any = None
 
 
@@ -91,17 +92,19 @@ def to_shard(parts: Sequence[Part], job: Job, like: Part) -> Shard:
         frames.encode(p.X, schema) for p in parts
     ]
     read = [
-        read_targets(p.y, family, len(p.X), p.weight, p.base_margin, p.censoring) for p in parts
+        read_targets(p.y, family, len(p.X), p.weight, p.base_margin, p.censoring, p.exposure)
+        for p in parts
     ]
 
     def join(arrays: Sequence[Any], dtype: Any = float) -> Any:
         return np.concatenate([np.empty(0, dtype), *arrays])
 
-    names = like.base_margin if isinstance(like.base_margin, Mapping) else family.parameters[:1]
+    given = like.base_margin if isinstance(like.base_margin, Mapping) else family.parameters[:1]
+    names = [*(given if like.base_margin is not None else ()), *[EXPOSURE] * bool(like.exposure)]
     targets = Targets(
         join([t.y for t in read]),
         join([t.weight for t in read]),
-        {n: join([t.offsets[n] for t in read]) for n in names if like.base_margin is not None},
+        {n: join([t.offsets[n] for t in read]) for n in names},
         None if like.censoring is None else join([t.censoring for t in read]),
     )
     groups = None if like.groups is None else join([_hashes(p.groups) for p in parts], np.uint64)
@@ -119,5 +122,7 @@ def outline(part: Part) -> Part:
     margin = dict.fromkeys(part.base_margin) if isinstance(part.base_margin, Mapping) else None
     if margin is None and part.base_margin is not None:
         margin = True  # type: ignore[assignment]
-    present = [None if value is None else True for value in (part.censoring, part.groups)]
+    present = [
+        None if value is None else True for value in (part.censoring, part.exposure, part.groups)
+    ]
     return Part(None, None, None, margin, *present)

@@ -17,6 +17,8 @@ from .._backends.config import Config
 from .._data.categories import categorical_column
 from .._data.frames import encode
 from .._data.schema import Column, Schema
+from .._data.targets import EXPOSURE
+from ..families import Family
 from .params import SNGBMParams
 
 VECTOR = "vector"
@@ -37,9 +39,16 @@ def number(frame: DataFrame, name: str, precision: str = "double") -> Any:
     return selected.cast(precision)
 
 
-def offset_columns(params: SNGBMParams, first_parameter: str) -> dict[str, str]:
+def offset_columns(frame: DataFrame, params: SNGBMParams, family: Family) -> dict[str, Any]:
+    """By name. The log of an exposure that is not positive is null, and refused as missing."""
     named = params.value("base_margin_col") or {}
-    return {first_parameter: named} if isinstance(named, str) else dict(named)
+    named = {family.parameters[0]: named} if isinstance(named, str) else named
+    if unknown := set(named) - set(family.parameters):
+        raise ValueError(f"base_margin_col names {sorted(unknown)}, not in {family.parameters}.")
+    offsets = {parameter: number(frame, name) for parameter, name in named.items()}
+    if name := params.value("exposure_col"):
+        offsets[EXPOSURE] = F.log(number(frame, name))
+    return offsets
 
 
 def feature_columns(frame: DataFrame, params: SNGBMParams, wide_floats: bool) -> list[Any]:

@@ -39,8 +39,8 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
         The library that grows the trees.
     distribution, booster_params, cv, calibration, bounds, average : optional
         As for `SNGBMRegressor`, but `cv` takes no splitter.
-    group_col, censoring_col : str, optional
-        The columns of `groups` and `censoring`.
+    group_col, censoring_col, exposure_col : str, optional
+        The columns of `groups`, `censoring` and `exposure`.
     quantiles : list of float, optional
         The levels in the output column ``prediction_quantiles``.
     nll_col : str, optional
@@ -129,12 +129,7 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
         for name, param in (("weight", "weightCol"), ("censoring", "censoring_col")):
             if self.value(param):
                 rows[name] = number(frame, self.value(param))
-        for parameter, name in offset_columns(self, family.parameters[0]).items():
-            if parameter not in family.parameters:
-                raise ValueError(
-                    f"base_margin_col names {parameter!r}, not in {family.parameters}."
-                )
-            rows[f"offset_{parameter}"] = number(frame, name)
+        rows |= {f"offset_{n}": v for n, v in offset_columns(frame, self, family).items()}
         if name := self.value("group_col"):
             rows["group"] = F.xxhash64(column(frame, name))
         if name := self.value("validationIndicatorCol"):

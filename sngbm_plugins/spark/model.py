@@ -76,9 +76,9 @@ class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         model, prediction = self.to_local().model_, self.getPredictionCol()
-        offsets = offset_columns(self, model.family.parameters[0])
+        offsets = list(columns := offset_columns(dataset, self, model.family))
         inputs = feature_columns(dataset, self, model.schema.wide_floats)
-        inputs += [number(dataset, name).alias(f"offset_{p}") for p, name in offsets.items()]
+        inputs += [column.alias(f"offset_{name}") for name, column in columns.items()]
         outputs = {prediction: "mean", f"{prediction}_std": "std"}
         if levels := list(self.value("quantiles") or []):
             outputs[f"{prediction}_quantiles"] = "quantiles"
@@ -101,7 +101,7 @@ class SparkSNGBMRegressorModel(Model, SNGBMParams, Persistent):
                 given = {name: batch[f"offset_{name}"].to_numpy(float) for name in offsets}
                 matrix = to_matrix(batch, local.schema)
                 dist = local.distribution(matrix, given)
-                mean = local.point(dist)
+                mean = local.forecast(matrix, given)
                 quantiles = dist.ppf(level_column).T.tolist() if levels else None
                 nll = (
                     -dist.log_likelihood(batch["label"], batch.get("censoring"))

@@ -24,7 +24,11 @@ def upgrade(saved: Saved) -> Saved:
     for fingerprint in saved["fingerprints"]:
         fingerprint |= {} if "hashes" in fingerprint else {"target_bins": 32}
     family = saved["calibration"].pop("family")
-    return saved | {"family": family, "calibration": {"format_2": saved["calibration"]}}
+    return saved | {
+        "family": family,
+        "exposure": None,
+        "calibration": {"format_2": saved["calibration"]},
+    }
 
 
 def read_calibration(saved: Saved, family: Family, mode: str | None) -> Calibration:

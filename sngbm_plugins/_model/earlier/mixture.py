@@ -67,7 +67,7 @@ class MixturePredictive(Predictive):
 
     def ppf(self, q: ArrayLike) -> Array:
         """The least y, over the stretches between the values, at which the cdf reaches q."""
-        q, (low, high) = as_floats(q), self.limits
+        q, (low, high) = as_floats(q), map(np.asarray, self.limits)
         passed = below = 0 * self._rest
         for value, mass in self._masses:
             reached = q > below + self._rest * self.body.cdf(value)

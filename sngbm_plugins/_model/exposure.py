@@ -1,0 +1,334 @@
+"""Exposure: the years, visits or units that a row's mean is proportional to.
+
+Its log travels among the offsets. The boosters learn a rate, or get an offset where mu is a log.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri_exp
+from sklearn.linear_model import LogisticRegression
+
+from .._arrays import Array, Raw, blocks, dot, take
+from .._calibration.calibration import MU_FACTOR, Calibration, has_error_shape, works_on_logs
+from .._calibration.corrections import beyond_chance
+from .._calibration.fit import Request, fit_calibration
+from .._calibration.support import check_bounds, learn_support
+from .._calibration.unseen import FITTED_ROWS, Unseen
+from .._calibration.update import update
+from .._collective import Collective
+from .._data.targets import EXPOSURE, Targets, check_offsets
+from .._distributions.affine import AffinePredictive
+from .._distributions.blockwise import BLOCK_ROWS, BlockwisePredictive
+from .._distributions.predictive import Predictive
+from .._losses.outliers import winsorise
+from ..families import Family, Gamma, NegativeBinomial, Poisson
+from ..families._location_scale import LocationScale
+
+# The log-odds of 0 may bend at these quantiles of the exposure.
+BENDS = np.linspace(0.1, 0.9, 9)
+# Outcomes are taken to be proportional to it unless their power differs from 1 by more than this.
+POWER_TOLERANCE = 0.1
+
+
+# Some logs of exposures, and a value for each.
+Table = tuple[tuple[float, ...], ...]
+
+
+def _read(table: Table, logs: Array) -> Array:
+    return np.interp(logs, np.array(table[0]), np.array(table[1]))
+
+
+def has_log_mu(family: Family) -> bool:
+    return works_on_logs(family) or isinstance(family, Gamma | Poisson | NegativeBinomial)
+
+
+def _odds_curve(logs: Array, is_zero: Array, others: Array) -> Table:
+    """By logistic regression beside the `others`. It bends at quantiles, and runs on straight."""
+    knots = np.unique(np.r_[np.quantile(logs, BENDS), logs.min() - 9, logs.max() + 9])
+
+    def terms(x: Array) -> Array:
+        # A light penalty on the slope, and a heavier one on each departure from it.
+        bends = [np.interp(x, knots[1:-1], row) for row in np.eye(len(knots) - 2)]
+        return np.c_[10 * (x - logs.mean()), 0.1 * np.transpose(bends)]
+
+    slopes = LogisticRegression(solver="newton-cholesky").fit(np.c_[others, terms(logs)], is_zero)
+    added = (terms(knots) - terms(logs).mean(axis=0)) @ slopes.coef_[0, others.shape[1] :]
+    return tuple(knots.tolist()), tuple(added.tolist())
+
+
+def _term(seen: tuple[float, float], exposure: Array, some: Array) -> Table:
+    """The log itself, or the normal score of a Poisson event's chance, on the same scale."""
+    logs = scores = np.linspace(seen[0], seen[1] + 1e-6, 20)
+    if 0 < some.mean() < 0.5:
+        scores = -ndtri_exp(np.log1p(-some.mean()) * np.exp(logs) / exposure.mean())
+        scores = scores * np.ptp(logs) / np.ptp(scores)
+    return tuple(logs.tolist()), tuple(scores.tolist())
+
+
+def check_exposure(offsets: Raw, is_needed: bool) -> None:
+    if EXPOSURE in offsets and not is_needed:
+        raise ValueError("The model was fitted without an exposure, so it takes none.")
+    if is_needed and EXPOSURE not in offsets:
+        raise ValueError("The model was fitted with an exposure, so pass one here too.")
+    check_offsets(offsets)
+
+
+def as_rates(targets: Targets) -> Targets:
+    """Outcomes over their exposure, and weighted by it, so that a mean of them keeps the total."""
+    if EXPOSURE not in targets.offsets:
+        return targets
+    return _scaled(targets, np.exp(-targets.offsets[EXPOSURE]), reweigh=True)
+
+
+def _scaled(targets: Targets, factor: Any, reweigh: bool = False) -> Targets:
+    upper = None if targets.upper is None else targets.upper * factor
+    weight = targets.weight / factor if reweigh else targets.weight
+    return replace(targets, y=targets.y * factor, weight=weight, upper=upper)
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A longer exposure brings more events, as with claims, or larger ones, as with revenue."""
+
+    # The size of an outcome that is not 0 grows as the exposure to this power.
+    size_power: float
+    # What it adds to the log-odds of 0, for a family that has those.
+    odds: Table | None
+    # The logs of a typical exposure, and of those beyond which the shape changes no further.
+    typical: float
+    seen: tuple[float, float]
+    # What calibration's terms read of it.
+    term: Table
+    # A rate's deviation falls as the exposure to this power: 1/2 for a sum of independent events.
+    spread_power: float = 0.0
+    # The factor that makes the total right, once every mean follows that at the typical exposure.
+    # None where the outcomes are plainly not proportional, and the distribution follows them.
+    level: float | None = 1.0
+
+    @classmethod
+    def of(cls, targets: Targets, family: Family, workers: Collective) -> Self:
+        rows = workers.sample(targets.weight > 0, 5 * FITTED_ROWS)
+        y, logs = workers.gather(np.c_[targets.y, targets.offsets[EXPOSURE]][rows]).T
+        power, some = 1.0, y != 0
+        if isinstance(family, LocationScale) and any(
+            learn_support(targets, None, "auto", False, workers).masses
+        ):
+            # Values that many rows share, such as small counts, must stay what they are.
+            power = 0.0
+        elif (isinstance(family, LocationScale) or "zero" in family.parameters) and not some.all():
+            moments = np.cov(logs[some], np.log(np.abs(y[some]))) if some.sum() > 1 else np.eye(2)
+            power = float(np.clip(moments[0, 1] / (moments[0, 0] or 1), 0, 1))
+        has_odds = "zero" in family.parameters and 0 < some.mean() < 1
+        odds = _odds_curve(logs, ~some, np.empty((len(y), 0))) if has_odds else None
+        typical, margin = np.average(logs, weights=np.exp(logs)), np.ptp(logs) / 20
+        seen = float(logs.min() - margin), float(logs.max() + margin)
+        return cls(power, odds, float(typical), seen, _term(seen, np.exp(logs), some))
+
+    def offsets(self, offsets: Raw, family: Family) -> dict[str, Array]:
+        """With the exposure's part in those of a family whose mu is a log."""
+        logs, added = offsets[EXPOSURE], dict(offsets)
+        if has_log_mu(family):
+            relative = logs - self.typical
+            added["mu"] = offsets.get("mu", 0.0) + self.typical + self.size_power * relative
+            if self.odds is not None:
+                added["zero"] = offsets.get("zero", 0.0) + _read(self.odds, logs)
+        return added
+
+    def for_boosting(self, targets: Targets, family: Family) -> Targets:
+        if has_log_mu(family):
+            return replace(targets, offsets=self.offsets(targets.offsets, family))
+        return as_rates(targets)
+
+    def as_given(self, targets: Targets, family: Family) -> Targets:
+        """Undo `for_boosting`."""
+        logs = targets.offsets[EXPOSURE]
+        if not has_log_mu(family):
+            return _scaled(targets, np.exp(logs), reweigh=True)
+        added = self.offsets({EXPOSURE: logs}, family) | {EXPOSURE: 0.0}
+        return replace(
+            targets, offsets={n: v - added.get(n, 0) for n, v in targets.offsets.items()}
+        )
+
+    def _rate_factor(self, logs: Array) -> Array:
+        """From a rate to the units in which calibration works, those of an outcome's size."""
+        return np.exp((1 - self.size_power) * np.clip(logs, *self.seen))
+
+    def _in_sizes(self, outputs: Raw, offsets: Raw) -> tuple[Raw, Raw]:
+        logs = np.clip(offsets[EXPOSURE], *self.seen)
+        factor, falls = self._rate_factor(logs), self.spread_power * (logs - self.typical)
+        psi = offsets.get("psi", 0.0) + np.log(factor) - falls
+        own = {"psi": psi, MU_FACTOR: factor} | (
+            {"mu": offsets["mu"] * factor} if "mu" in offsets else {}
+        )
+        return {**outputs, EXPOSURE: _read(self.term, logs)}, own
+
+    def targets_for_calibration(self, targets: Targets, family: Family) -> Targets:
+        """From those for boosting."""
+        if not isinstance(family, LocationScale):
+            return targets
+        logs = targets.offsets[EXPOSURE]
+        factor = self._rate_factor(logs)
+        sizes = replace(_scaled(targets, factor), weight=targets.weight * np.exp(-logs))
+        # To a rate and back leaves rounding, which must not part the rows of a point mass.
+        mantissa, exponent = np.frexp(sizes.y)
+        return replace(sizes, y=np.ldexp(mantissa.round(12), exponent))
+
+    def fitted_to(self, unseen: Unseen, family: Family) -> Self:
+        """With the odds refitted beside their booster, or with the likeliest `spread_power`."""
+        if self.odds is not None and np.ptp(is_zero := 1 * (unseen.y == 0)):
+            logs, others = unseen.targets.offsets[EXPOSURE], 10 * unseen.outputs["zero"][:, None]
+            return replace(self, odds=_odds_curve(logs, is_zero, others))
+        if not isinstance(family, LocationScale):
+            return self
+        targets, params = (
+            unseen.targets,
+            Calibration(family).params(unseen.outputs, unseen.targets.offsets),
+        )
+        logs, weight = (
+            targets.offsets[EXPOSURE],
+            targets.weight * np.exp(-targets.offsets[EXPOSURE]),
+        )
+        z, logs = (
+            (targets.y - params["mu"]) * np.exp(-params["psi"]),
+            logs - np.average(logs, weights=weight),
+        )
+        powers = np.linspace(0, 1, 11)
+        variances = [weight @ winsorise(z * np.exp(power * logs)) ** 2 for power in powers]
+        return replace(self, spread_power=float(powers[np.argmin(variances)]))
+
+    def for_calibration(self, unseen: Unseen, family: Family) -> Unseen:
+        """From rows whose targets are those for boosting."""
+        if not isinstance(family, LocationScale):
+            return unseen
+        outputs, offsets = self._in_sizes(unseen.outputs, unseen.targets.offsets)
+        targets = replace(self.targets_for_calibration(unseen.targets, family), offsets=offsets)
+        return replace(unseen, targets=targets, outputs=outputs)
+
+    def _as_calibrated(self, fitted: Calibration, outputs: Raw, offsets: Raw) -> Predictive:
+        family, logs = fitted.family, offsets[EXPOSURE]
+        if has_log_mu(family):
+            return fitted.distribution(outputs, self.offsets(offsets, family))
+        if not isinstance(family, LocationScale):
+            return AffinePredictive(fitted.distribution(outputs, offsets), np.exp(logs))
+        dist = fitted.distribution(*self._in_sizes(outputs, offsets))
+        return AffinePredictive(dist, np.exp(logs) / self._rate_factor(logs))
+
+    def _mean(self, fitted: Calibration, outputs: Raw, offsets: Raw) -> Array:
+        if self.level is None:
+            return self._as_calibrated(fitted, outputs, offsets).mean()
+        logs = offsets[EXPOSURE]
+        typical = self._as_calibrated(
+            fitted, outputs, {**offsets, EXPOSURE: 0 * logs + self.typical}
+        )
+        return self.level * np.exp(logs - self.typical) * typical.mean()
+
+    def predict(self, fitted: Calibration, outputs: Raw, offsets: Raw) -> Array:
+        if fitted.predicts_mu:
+            return fitted.predict(outputs, offsets) * np.exp(offsets[EXPOSURE])
+        return self._mean(fitted, outputs, offsets)
+
+    def distribution(self, fitted: Calibration, outputs: Raw, offsets: Raw) -> Predictive:
+        dist = self._as_calibrated(fitted, outputs, offsets)
+        if self.level is not None and _can_be_stretched(fitted):
+            wanted, found = self._mean(fitted, outputs, offsets), dist.mean()
+            dist = AffinePredictive(dist, np.maximum(wanted, 1e-100) / np.maximum(found, 1e-100))
+        if not has_log_mu(fitted.family):
+            dist.params = fitted.params(outputs, offsets)
+        return dist
+
+    def with_level(self, fitted: Calibration, rows: Unseen) -> Self:
+        """Keep the total that calibration has set. The rows' targets are as the user gave them."""
+        if not (has_error_shape(fitted.family) and rows.y.min() >= 0 < rows.y.max()):
+            return self
+        few = rows.thinned(FITTED_ROWS // 4)
+        outputs, offsets, weight = few.outputs, few.targets.offsets, few.targets.weight
+        means = self._mean(fitted, outputs, offsets)
+        if not self._is_proportional(few, means):
+            return replace(self, level=None)
+        free = self._as_calibrated(fitted, outputs, offsets).mean()
+        return replace(self, level=dot(weight, free) / dot(weight, means))
+
+    def _is_proportional(self, rows: Unseen, means: Array) -> bool:
+        """A score test of the power, on outcomes whose largest sizes are capped."""
+        logs, weight = rows.targets.offsets[EXPOSURE], rows.targets.weight
+        unit = np.exp(self.size_power * logs)
+        y = np.minimum(rows.y, unit * np.quantile((rows.y / unit)[rows.y > 0], 0.9))
+        means = weight * means * dot(weight, y) / dot(weight, means)
+        logs = logs - np.average(logs, weights=means)
+        scores = logs * (weight * y - means)
+        score = scores.sum() * beyond_chance(scores.sum(), rows.standard_error(scores))
+        return abs(score) <= POWER_TOLERANCE * dot(means, logs, logs)
+
+
+def _can_be_stretched(fitted: Calibration) -> bool:
+    """Whether it is of an amount, with no bound or point mass that a factor would move."""
+    support, logs = fitted.support, works_on_logs(fitted.family)
+    is_amount = has_error_shape(fitted.family) and (logs or support.low == 0)
+    return is_amount and not any(point.y for point in support.points)
+
+
+@dataclass(frozen=True)
+class Served:
+    """A calibration's way from the boosters' outputs to predictions, with any exposure's."""
+
+    calibration: Calibration
+    exposure: Exposure | None
+
+    def distribution(self, outputs: Raw, offsets: Raw) -> Predictive:
+        if self.exposure is None:
+            return self.calibration.distribution(outputs, offsets)
+        return self.exposure.distribution(self.calibration, outputs, offsets)
+
+    def in_blocks(self, outputs: Raw, offsets: Raw, threads: int = 1) -> Predictive:
+        fitted, exposure = self.calibration, self.exposure
+        if exposure is None:
+            return fitted.in_blocks(outputs, offsets, threads)
+        if len(offsets[EXPOSURE]) <= BLOCK_ROWS or not has_error_shape(fitted.family):
+            return self.distribution(outputs, offsets)
+        params = fitted.params(outputs, exposure.offsets(offsets, fitted.family))
+        return BlockwisePredictive(params, self.distribution, [outputs, offsets], threads)
+
+    def updated(self, request: Request, rows: Unseen) -> Calibration:
+        """The calibration after these newer rows, whose targets are as the user gave them."""
+        if (exposure := self.exposure) is not None:
+            rows = replace(rows, targets=exposure.for_boosting(rows.targets, request.family))
+            rows = exposure.for_calibration(rows, request.family)
+        return update(self.calibration, request, rows)
+
+    def predict(self, outputs: Raw, offsets: Raw) -> Array:
+        if self.exposure is None:
+            return self.calibration.predict(outputs, offsets)
+        parts = (
+            self.exposure.predict(self.calibration, take(outputs, rows), take(offsets, rows))
+            for rows in blocks(offsets[EXPOSURE], BLOCK_ROWS)
+        )
+        return np.concatenate(list(parts))
+
+
+def calibrate(
+    request: Request, unseen: Unseen, exposure: Exposure | None, grow_rank: Any = None
+) -> tuple[Calibration, Exposure | None]:
+    """`fit_calibration`, from rows whose targets are those for boosting."""
+    if exposure is None:
+        return fit_calibration(request, unseen, grow_rank), None
+    family, given = (
+        request.family,
+        replace(unseen, targets=exposure.as_given(unseen.targets, request.family)),
+    )
+    exposure, grow_rank = exposure.fitted_to(unseen, family), grow_rank and cache(grow_rank)
+    unseen = replace(given, targets=exposure.for_boosting(given.targets, family))
+    fitted = fit_calibration(request, exposure.for_calibration(unseen, family), grow_rank)
+    given = given.with_output("rank", grow_rank()) if "rank" in fitted.boosters else given
+    return fitted, exposure.with_level(fitted, given)
+
+
+def sizes(targets: Targets, exposure: Exposure | None, family: Family, bounds: Any) -> Targets:
+    """The targets from which calibration is to learn its bounds and point masses."""
+    if exposure is None:
+        return targets
+    if any(np.isfinite(end) and end for end in check_bounds(bounds) or ()):
+        raise ValueError(f"Outcomes grow with their exposure, so a bound can only be 0: {bounds}.")
+    return exposure.targets_for_calibration(exposure.for_boosting(targets, family), family)
