@@ -7,9 +7,10 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from revenue_forecast import add_panel_arguments, load_task
+from revenue_forecast import add_panel_arguments, load_panel
 
 from sngbm_plugins import SNGBMRegressor, metrics
+from sngbm_plugins.datasets import make_forecast_task
 
 DEMANDED_ACCURACY = 0.9
 # A forecast that is within 30% is at most 1.3 times the revenue.
@@ -36,6 +37,15 @@ def back_test(revenue, limit):
         "lent / revenue": limit.sum() / revenue.sum(),
         "shortfall / lent": np.maximum(limit - revenue, 0).sum() / (limit.sum() or 1),
     }
+
+
+def load_task(arguments):
+    """The forecasting task, and the family that suits it."""
+    panel, whole = load_panel(arguments), not arguments.paper
+    task = make_forecast_task(
+        panel, keep_zeros=whole, horizon=arguments.horizon, short_histories=whole
+    )
+    return task, "zero_inflated_lognormal" if whole else "lognormal"
 
 
 def main(argv=None):

@@ -12,6 +12,14 @@ import pandas as pd
 
 COLUMNS = ("entity", "date", "target")
 BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+# Without comments, or an entity called #7 would vanish. A title or a footer has fewer cells.
+CSV_OPTIONS = {
+    "header": False,
+    "all_varchar": True,
+    "sample_size": -1,
+    "comment": "",
+    "null_padding": True,
+}
 # A locale for each way to write a number.
 NUMBER_STYLES = {"1,234.5": "en", "1.234,5": "de", "1 234,5": "fr"}
 
@@ -28,7 +36,17 @@ def read_panel(path, date_format=None, names=COLUMNS):
         )
     table = table.iloc[:, [found.index(name.lower()) for name in names]].set_axis(COLUMNS, axis=1)
     table = table.dropna(how="all")
+    table = table if is_parquet else without_footer(table)
     return table.assign(date=read_dates(table.date, date_format), target=read_numbers(table.target))
+
+
+def without_footer(table):
+    """Totals and notes under the table lack a date or an amount, and name none of its entities."""
+    is_entity = table.entity.isin(table.dropna().entity)
+    footer = (~is_entity)[::-1].cummin()[::-1] & is_entity.any()
+    if footer.any():
+        print(f"Left out the lines under the table: {table.entity[footer].tolist()}")
+    return table[~footer]
 
 
 def read_text(path, names):
@@ -37,12 +55,12 @@ def read_text(path, names):
     from bs4 import UnicodeDammit
 
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    # DuckDB finds the separator, and skips a title that has fewer cells than the table.
+    # DuckDB finds the separator and the quotes.
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "panel.csv")
         copy.write_text("\n".join(filter(str.strip, text.splitlines())), encoding="utf-8")
         try:
-            table = duckdb.read_csv(str(copy), header=False, all_varchar=True, sample_size=-1).df()
+            table = duckdb.read_csv(str(copy), **CSV_OPTIONS).df()
         except duckdb.Error as error:
             raise csv.Error(f"{path} is not a table: {error}") from None
     table = table.apply(lambda column: column.astype("string").str.strip()).replace("", None)
@@ -60,6 +78,9 @@ def read_numbers(values):
     from babel.numbers import NumberFormatError, parse_decimal
 
     def parse(text, locale):
+        # Babel lets a decimal point pass in French, where it would fit every reading.
+        if locale == "fr" and "." in str(text):
+            return np.nan
         with contextlib.suppress(NumberFormatError):
             text = re.sub(r"\s", "\N{NARROW NO-BREAK SPACE}", str(text))
             return float(parse_decimal(text.replace("\N{MINUS SIGN}", "-"), locale, strict=True))
@@ -111,6 +132,7 @@ def the_one_reading(values, readings, advice):
     name, best = max(readings.items(), key=lambda item: item[1].count())
     if (unread := values[best.isna() & values.notna()]).size:
         where = f"{unread.iloc[0]!r} in data row {unread.index[0] + 1}"
+        advice += ". Remove a footer first" if unread.index[-1] == values.index[-1] else ""
         raise ValueError(f"Cannot read {len(unread)} {values.name}(s), such as {where}. {advice}.")
     for other_name, other in readings.items():
         if other.count() == best.count() and (differ := values.notna() & (other != best)).any():

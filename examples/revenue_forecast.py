@@ -15,8 +15,7 @@ from panel_file import COLUMNS, read_panel
 
 from sngbm_plugins import SNGBMRegressor, explain, metrics, portfolio, validation
 from sngbm_plugins.datasets import make_forecast_task, make_sme_revenue
-
-TESTED_PERIODS, REFITS = 12, 3
+from sngbm_plugins.forecast import PanelForecaster
 
 
 def add_panel_arguments(parser):
@@ -34,35 +33,31 @@ def add_panel_arguments(parser):
     )
 
 
-def load_task(arguments):
-    """The forecasting task, and the family that suits it."""
-    whole = not arguments.paper
+def load_panel(arguments):
     if arguments.panel is None:
         print("No panel was given, so this uses a generated one: datasets.make_sme_revenue.")
-        panel = make_sme_revenue(closure_rate=0.01 * whole)
-    else:
-        names = [getattr(arguments, name) for name in COLUMNS]
-        panel = read_panel(arguments.panel, arguments.date_format, names)
-    task = make_forecast_task(
-        panel, keep_zeros=whole, horizon=arguments.horizon, short_histories=whole
-    )
-    return task, "zero_inflated_lognormal" if whole else "lognormal"
+        return make_sme_revenue(closure_rate=0 if arguments.paper else 0.01)
+    names = [getattr(arguments, name) for name in COLUMNS]
+    return read_panel(arguments.panel, arguments.date_format, names)
 
 
-def back_test(model, known, paper):
-    """Each tested row's forecast, from a model that knew only what was known at its origin."""
-    origins, gap = len(np.unique(known.origin)), known.horizon - 1
-    # Half of the origins are left to train on.
-    tested = min(5, origins - gap - 1) if paper else min(TESTED_PERIODS, (origins - gap) // 2)
-    if tested < 1:
-        raise ValueError(
-            f"A test in time needs {gap + 2} periods with a known outcome, but the panel gives "
-            f"{origins}. Use a longer panel or a shorter --horizon."
-        )
-    refits = 1 if paper else min(REFITS, tested)
-    cv = validation.PeriodSplit(known.origin, refits, gap, test_size=tested // refits)
+def by_forecaster(panel, horizon):
+    """The back-test, the forecasts, and a model with the data that it explains."""
+    forecaster = PanelForecaster(horizon=horizon)
+    rows = forecaster.backtest(panel)
+    return rows, forecaster.fit(panel).predict_dist(panel), forecaster, panel
+
+
+def as_in_the_paper(panel, horizon):
+    """The same from a log-normal model of the outcome itself, which is tested once."""
+    task = make_forecast_task(panel, horizon=horizon)
+    known, latest = task.known(), task[task.origin == task.origin.max()]
+    model, tested = SNGBMRegressor(distribution="lognormal"), np.unique(task.split()[1].origin)
+    cv = validation.PeriodSplit(known.origin, 1, horizon - 1, test_size=len(tested))
     rows = validation.backtest(model, known.X, known.y, cv=cv, groups=known.entity)
-    return rows.assign(period=known.origin[rows.index])
+    dist = model.fit(known.X, known.y, groups=known.entity).predict_dist(latest.X)
+    dist.labels = latest.entity
+    return rows.assign(origin=known.origin[rows.index], horizon=horizon), dist, model, latest.X
 
 
 def scores(rows):
@@ -76,21 +71,21 @@ def scores(rows):
     }
 
 
-def forecasts(latest, dist):
+def forecasts(dist, origin):
     low, high = dist.interval(0.9)
     amounts = {"mean": dist.mean(), "median": dist.median(), "q05": low, "q95": high}
-    table = pd.DataFrame({"entity": latest.entity, "origin": latest.origin, **amounts})
-    return table.assign(chance_of_zero=dist.cdf(0)) if "zero" in dist.params else table
+    table = pd.DataFrame({"entity": dist.labels, "origin": origin, **amounts})
+    return table.assign(chance_of_zero=dist.mass(0)) if dist.mass(0).any() else table
 
 
-def draw_page(path, model, rows, latest, total):
+def draw_page(path, model, rows, explained, total):
     import matplotlib.pyplot as plt
 
     from sngbm_plugins import plot
 
     figure, axes = plt.subplots(2, 2, figsize=(12, 8), layout="constrained")
     (watch, book), (drivers, reasons) = axes
-    plot.coverage_by(rows.y, rows, rows.period.dt.date, ax=watch).set_title(
+    plot.coverage_by(rows.y, rows, rows.origin.dt.date, ax=watch).set_title(
         "The back-test, by origin"
     )
     revenue = np.linspace(*total.ppf([[0.001], [0.999]])[:, 0], 200)
@@ -100,8 +95,8 @@ def draw_page(path, model, rows, latest, total):
     plot.importance(model, top=8, kind="total_gain", ax=drivers).set_title(
         "What drives the forecast"
     )
-    middle = latest.X.iloc[[np.argsort(model.predict(latest.X))[len(latest) * 3 // 4]]]
-    parts = explain.quantile_contributions(model, middle, 0.05).iloc[0]
+    parts = explain.quantile_contributions(model, explained, 0.05)
+    parts = parts.iloc[np.argsort(parts.sum(axis=1).to_numpy())[len(parts) * 3 // 4]]
     largest = parts[parts.abs().nlargest(8).index[::-1]]
     reasons.barh(largest.index, largest, color=np.where(largest < 0, "C3", "C0"))
     reasons.set(title=f"Why one entity's 5% quantile is {parts.sum():,.0f}", xlabel="revenue")
@@ -110,24 +105,20 @@ def draw_page(path, model, rows, latest, total):
 
 
 def run(arguments):
-    task, distribution = load_task(arguments)
-    known, latest = task.known(), task[task.origin == task.origin.max()]
-    model = SNGBMRegressor(distribution=distribution)
-    rows = back_test(model, known, arguments.paper)
+    panel, method = load_panel(arguments), as_in_the_paper if arguments.paper else by_forecaster
+    rows, dist, model, explained = method(panel, arguments.horizon)
     print(f"Tested on {len(rows):,} rows, each by a model that knew only their past:")
     for name, value in scores(rows).items():
         print(f"  {name:<28}{value:7.3f}")
-    by_period = metrics.coverage_by(rows.y, rows, rows.period)
+    by_period = metrics.coverage_by(rows.y, rows, rows.origin)
     print("\nBy origin, the outcomes below and above their 90% interval:")
     shown = by_period[["rows", "below", "above", "predicted_over_actual", "flag"]]
     print(shown.to_string(float_format="{:.3f}".format))
 
-    dist = model.fit(known.X, known.y, groups=known.entity).predict_dist(latest.X)
-    table = forecasts(latest, dist)
-    print(f"\nThe next {task.horizon} period(s), for {len(table):,} entities:")
+    table = forecasts(dist, panel.date.max())
+    print(f"\nThe next {arguments.horizon} period(s), for {len(table):,} entities:")
     print(table.head(10).to_string(index=False, float_format=lambda value: f"{value:,.2f}"))
-    dependence = portfolio.fit_dependence(rows.pit, rows.period, rows["mean"], overlap=task.horizon)
-    total = portfolio.total(dist, dependence)
+    total = portfolio.total(dist, portfolio.fit_dependence(rows))
     low, high = np.ravel(total.interval(0.9))
     print(
         f"\nTheir total: {total.mean()[0]:,.0f}, with a 90% interval of {low:,.0f} to {high:,.0f}."
@@ -136,7 +127,7 @@ def run(arguments):
         table.to_csv(arguments.output, index=False)
         print(f"All forecasts are in {arguments.output}.")
     if arguments.pictures:
-        draw_page(arguments.pictures, model, rows, latest, total)
+        draw_page(arguments.pictures, model, rows, explained, total)
         print(f"The pictures are in {arguments.pictures}.")
 
 

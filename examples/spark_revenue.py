@@ -4,9 +4,10 @@ import argparse
 import os
 import sys
 
+from credit_limits import load_task
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
-from revenue_forecast import add_panel_arguments, load_task
+from revenue_forecast import add_panel_arguments
 
 from sngbm_plugins.spark import SparkSNGBMRegressor
 

@@ -120,3 +120,31 @@ def test_a_padded_title_a_blank_line_and_spaces_in_numbers(name, tmp_path):
     path.write_text(text, encoding="utf-8")
     table = panel_file.read_panel(path)
     assert table.to_numpy().tolist() == [[name, pd.Timestamp("2024-01-31"), 76_075.5]]
+
+
+TABLE = 'entity,date,target\n#7,2024-01-01,"1,234"\nb,2024-01-01,567.5\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE,
+        "Report: revenue\nExported,2024-03-01\nBy: a, b, c, d\n\n" + TABLE,
+        TABLE + 'Total,,"1,801.5"\nSource: our books\n',
+        TABLE + "Generated on,2024-05-01\n",
+    ],
+    ids=["plain", "metadata", "a total", "a dated note"],
+)
+def test_a_hash_mixed_numbers_and_lines_around_the_table(tmp_path, text):
+    (tmp_path / "p.csv").write_text(text)
+    table = panel_file.read_panel(tmp_path / "p.csv")
+    assert table.drop(columns="date").to_numpy().tolist() == [["#7", 1_234], ["b", 567.5]]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("Total,all months,5", "Remove a footer"), ("b,,5", "no date")]
+)
+def test_a_last_line_that_could_be_data_is_not_dropped(tmp_path, line, message):
+    (tmp_path / "p.csv").write_text(TABLE + line)
+    with pytest.raises(SystemExit, match=message):
+        revenue_forecast.main([str(tmp_path / "p.csv")])
