@@ -5,6 +5,7 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - Guide: guide.md
+  - Panels: forecast.md
   - Your config: configs.md
   - Families: families.md
   - Decisions: decisions.md
