@@ -10,7 +10,7 @@ import pandas as pd
 
 from ._arrays import Array
 from ._estimators.regressor import SNGBMRegressor, as_local
-from ._model.exposure import Served
+from ._model.served import Served
 from .forecast import PanelForecaster
 
 __all__ = ["contributions", "importance", "quantile_contributions"]

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -38,6 +39,9 @@ CONFIG: dict[str, Any] = {
 # A row's weight is its size to this power. 0 suits relative errors, and 1 errors in money, but
 # would leave a few large entities to learn from. It halves with each three years or so of age.
 SIZE_POWER, HALF_LIFE = 0.25, 3
+# Folds that keep each span of one horizon together also show the shocks that entities share. With
+# fewer spans than this their errors are too uncertain, and folds keep entities together instead.
+LEAST_SPANS = 20
 
 
 @dataclass(frozen=True)
@@ -277,6 +281,13 @@ class PanelForecaster(BaseEstimator):
         panel = Panel.of(table[self.entity], table[self.date], table[self.target], step)
         if to_predict and panel.step != step:
             raise ValueError(f"The model learnt periods of {step}, but these are of {panel.step}.")
+        before, last = np.r_[0, (panel.rows >= 0).sum(axis=1)][-2:]
+        if last < before / 2:
+            warnings.warn(
+                f"Only {last} entities have a row in the last period, after {before} in the one "
+                "before. The others count as closed. If that period is incomplete, leave it out.",
+                stacklevel=3,
+            )
         first, season = to_predict * (len(panel.starts) - 1), self._season(panel)
         features, baseline = by_origin(panel.values, panel.rows >= 0, self.horizon, season, first)
         origin, column = np.nonzero(panel.rows[first:] >= 0)
@@ -298,7 +309,9 @@ class PanelForecaster(BaseEstimator):
         half_life = HALF_LIFE * long_run(self._season(rows.panel))
         weight = baseline**SIZE_POWER * 0.5 ** (age / half_life)
         model = _default_estimator(y) if self.estimator is None else clone(self.estimator)
-        groups = rows.column[known]
+        spans, entities = rows.origin[known] // self.horizon, rows.column[known]
+        by_time = len(np.unique(spans)) >= min(LEAST_SPANS, len(np.unique(entities)))
+        groups = spans if by_time else entities
         return model.fit(rows.X[known], y / baseline, weight / weight.mean(), groups=groups)
 
 

@@ -190,3 +190,17 @@ def test_a_panel_of_another_step_is_refused(fitted):
     weekly = seasonal(5, 20, 52, "W")[0].assign(sector="retail", concentration=0.5)
     with pytest.raises(ValueError, match="periods of 1M, but these are of 7D"):
         fitted.predict(weekly)
+
+
+@pytest.mark.parametrize("entities", [1, 3])
+def test_very_few_entities(entities):
+    panel, means = seasonal(entities, 62, 12)
+    past = panel[panel.date < np.unique(panel.date)[60]]
+    table = PanelForecaster(horizon=2).fit(past).predict(past)
+    assert (table["q0.05"] < means[60:].sum(axis=0)).all()
+    assert (means[60:].sum(axis=0) < table["q0.95"]).all()
+
+
+def test_a_last_period_that_looks_incomplete_is_pointed_out(fitted):
+    with pytest.warns(UserWarning, match="If that period is incomplete"):
+        fitted.predict(PANEL[(PANEL.date < DATES[-1]) | (PANEL.entity < 10)])

@@ -21,8 +21,9 @@ from .._distributions.predictive import Predictive
 from .._losses import make_loss
 from .._losses.location_scale import MIN_SIGMA
 from .._losses.outliers import winsorise
-from .._model.exposure import Exposure, Served, as_rates, calibrate, check_exposure, sizes
+from .._model.exposure import Exposure, as_rates, check_exposure
 from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
+from .._model.served import Served, calibrate, sizes
 from .._training.given import frozen_forecast
 from .._training.settings import as_seed, calibration_request, check_calibration
 from .._training.splits import Layout, Split, place_rows, plan

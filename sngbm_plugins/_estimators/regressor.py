@@ -21,9 +21,10 @@ from .._data.fingerprint import seen_rows_message
 from .._data.frames import encode
 from .._data.targets import check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
-from .._model.exposure import as_rates, sizes
+from .._model.exposure import as_rates
 from .._model.file import read_model, write_model
 from .._model.model import Model
+from .._model.served import sizes
 from .._training.given import frozen_forecast
 from .._training.resume import Earlier
 from .._training.settings import AUTOMATIC, Settings, calibration_request, read_settings

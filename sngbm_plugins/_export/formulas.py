@@ -14,8 +14,8 @@ from .._arrays import Array, Raw
 from .._calibration.calibration import has_error_shape
 from .._data.targets import EXPOSURE
 from .._distributions.counts import mean_and_size
-from .._model.exposure import Served
 from .._model.model import Model
+from .._model.served import Served
 from ..families import Gamma, NegativeBinomial, Poisson
 from .graph import tabulated
 

@@ -17,8 +17,9 @@ from .._data.targets import EXPOSURE
 from .._distributions.blockwise import BLOCK_ROWS
 from .._distributions.predictive import Predictive
 from ..families import Family
-from .exposure import Exposure, Served, check_exposure
+from .exposure import Exposure, check_exposure
 from .given_mean import ForecastScale
+from .served import Served
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from .._data.fingerprint import Fingerprint
 from .._data.repeats import copy_keys
 from .._data.targets import EXPOSURE
 from .._losses import make_loss
-from .._model.exposure import Exposure, calibrate, sizes
+from .._model.exposure import Exposure
 from .._model.model import Model
+from .._model.served import calibrate, sizes
 from .boosting import Boosting
 from .calibration_rows import CalibrationRows, eval_rows, out_of_fold_rows
 from .data import TrainingData
