@@ -290,12 +290,12 @@ def _as_distribution(quantiles: Array, mean: Array) -> Predictive:
         np.ptp(quantiles, axis=1) / np.ptp(_TOTAL_SCORES), 1e-9 * np.abs(mean) + 1e-100
     )
     z = (quantiles - mean[:, None]) / scale[:, None] + 1e-6 * (_TOTAL_SCORES - _TOTAL_SCORES[0])
-    error, never_negative = WarpedNormal(_TOTAL_SCORES, z).mean(), bool((quantiles >= 0).all())
-    # By a factor where a shift could make a total negative.
-    factor = np.ones(len(mean))
-    if never_negative:
-        np.divide(mean, mean + scale * error, out=factor, where=mean > 0)
-    shape = WarpedNormal(_TOTAL_SCORES, factor[:, None] * (z - error[:, None]))
-    shape = WarpedNormal.through(_TOTAL_SCORES, mean[:, None] + scale[:, None] * shape.values)
-    shape = Support(0.0 if never_negative else -np.inf).confine(shape, 0 * mean)
+    shape = WarpedNormal.through(_TOTAL_SCORES, mean[:, None] + scale[:, None] * z)
+    if (quantiles >= 0).all():
+        # By a factor, since a shift could make a total negative.
+        shape = Support(0.0).confine(shape, 0 * mean)
+        values = shape.values * (mean / np.maximum(shape.mean(), 1e-300))[:, None]
+    else:
+        values = shape.values + (mean - shape.mean())[:, None]
+    shape = WarpedNormal.through(shape.knots, values)
     return LocationScalePredictive.of_rows({"mu": mean, "psi": np.log(scale)}, shape)

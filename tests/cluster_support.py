@@ -23,6 +23,8 @@ def table(rows, seed):
 
 
 TRAIN, TEST = table(8_000, 0), table(4_000, 1)
+# 3.3 standard errors of the gap between the test rows' total and its forecast.
+TOTAL_ERROR = 3.3 * TEST.label.std() * len(TEST) * np.sqrt(1 / len(TEST) + 1 / len(TRAIN))
 
 
 def assert_as_good_as_one_machine(model, backend, train=TRAIN):

@@ -14,6 +14,7 @@ from cluster_support import (
     CONFIG,
     FEATURES,
     TEST,
+    TOTAL_ERROR,
     TRAIN,
     assert_as_good_as_one_machine,
     ended,
@@ -162,5 +163,5 @@ def test_an_exposure(client):
     mean = model.predict(frame[FEATURES], exposure=frame.years).compute()
     np.testing.assert_array_equal(mean, model.to_local().predict(TRAIN, exposure=years))
     dist = model.predict_dist(TEST, exposure=0.1)
-    assert dist.mean().sum() == pytest.approx(0.1 * TEST.label.sum(), rel=0.01)
+    assert dist.mean().sum() == pytest.approx(0.1 * TEST.label.sum(), abs=0.1 * TOTAL_ERROR)
     assert covered(dist, 0.1 * TEST.label) == pytest.approx(0.9, abs=chance(len(TEST), 500))

@@ -15,6 +15,7 @@ from cluster_support import (
     CONFIG,
     FEATURES,
     TEST,
+    TOTAL_ERROR,
     TRAIN,
     assert_as_good_as_one_machine,
     ended,
@@ -298,5 +299,5 @@ def test_an_exposure_column(spark):
     rows = model.transform(spark.createDataFrame(test)).toPandas()
     dist = model.to_local().predict_dist(rows, exposure=0.1)
     np.testing.assert_allclose(np.stack(rows.prediction_quantiles).T, dist.interval(0.9))
-    assert rows.prediction.sum() == pytest.approx(0.1 * rows.label.sum(), rel=0.01)
+    assert rows.prediction.sum() == pytest.approx(0.1 * rows.label.sum(), abs=0.1 * TOTAL_ERROR)
     assert covered(dist, 0.1 * rows.label) == pytest.approx(0.9, abs=chance(len(rows), 500))

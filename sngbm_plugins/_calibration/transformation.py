@@ -83,7 +83,9 @@ class Terms:
             if name in ("psi", "exposure")
         )
         squares = (mu * mu - 1) / 2, (psi * psi - 1) / 2
-        of_slopes = [one, width, *squares, mu * psi, *exposure, *scores]
+        # An offset may move a row's probability, but it is not to stand in for its spread.
+        shaping = (score for name, score in s.items() if name != "offset")
+        of_slopes = [one, width, *squares, mu * psi, *exposure, *shaping]
         straight = [one, inputs["level"], gap, mu * psi, gap * mu, gap * psi, *exposure, *scores]
         return np.stack(of_slopes, axis=-1), np.stack(straight, axis=-1), scores
 
