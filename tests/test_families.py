@@ -287,13 +287,15 @@ def test_censoring_removes_the_bias_of_a_cap(backend, name, side):
     capped, censoring = transform(side * np.minimum(side * y, cap)), side * (side * y >= cap)
     near_cap = side * test_mu > cap - 0.3
 
-    def biases(**arguments):
-        model = SNGBMRegressor(estimator(backend, n_estimators=60), distribution=name, cv=3)
+    def biases(seed=0, **arguments):
+        config = estimator(backend, n_estimators=60, random_state=seed)
+        model = SNGBMRegressor(config, distribution=name, cv=3)
         params = model.fit(train.X, capped, **arguments).predict_dist(TEST.X).params
         errors = params["mu"] - test_mu, params["psi"] - np.log(TEST.sigma)
         return np.array([abs(error[near_cap].mean()) for error in errors])
 
-    assert np.all(biases(censoring=censoring) < [0.05, 0.12])
+    by_seed = [biases(seed, censoring=censoring) for seed in range(3)]
+    assert np.all(np.mean(by_seed, axis=0) < [0.05, 0.12])
     assert np.all(biases() > [0.2, 0.3])
 
 

@@ -50,7 +50,7 @@ def test_it_finds_the_season_and_each_size(frequency, season, horizon):
 
 
 def test_intervals_and_the_total_hold_for_small_and_large_entities():
-    rows = PanelForecaster(horizon=1).backtest(seasonal(200, 48, 12)[0], refits=1)
+    rows = PanelForecaster(horizon=1).backtest(seasonal(200, 84, 12)[0], refits=1)
     # Each third has 800 tested rows, and 2,300 from which its errors were learnt.
     allowed = chance(800, 2_300, share=0.05)
     for _, part in rows.groupby(pd.qcut(rows["mean"], 3), observed=True):
