@@ -8,8 +8,9 @@ VENV ?= .venv
 demo: $(VENV)-demo/ready
 	$(VENV)-demo/bin/python examples/revenue_forecast.py $(PANEL)
 
+# Threads that spin while they wait would slow two processes many times over.
 test: $(VENV)/ready
-	$(VENV)/bin/python -m pytest
+	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest -n 2 --dist loadfile
 
 lint: $(VENV)/ready
 	$(VENV)/bin/ruff check .
