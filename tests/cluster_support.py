@@ -28,10 +28,10 @@ TOTAL_ERROR = 3.3 * TEST.label.std() * len(TEST) * np.sqrt(1 / len(TEST) + 1 / l
 
 
 def assert_as_good_as_one_machine(model, backend, train=TRAIN):
-    local = SNGBMRegressor(estimator(backend, **CONFIG)).fit(train[FEATURES], train.label)
+    local = SNGBMRegressor(estimator(backend, **CONFIG), calibration=model.calibration)
+    local.fit(train[FEATURES], train.label)
     ours, theirs = (m.predict_dist(TEST[FEATURES]) for m in (model, local))
-    # It may be better: on some folds calibration takes its terms, which gain 0.02 here.
-    assert metrics.nll(TEST.label, ours) < metrics.nll(TEST.label, theirs) + 0.02
+    assert metrics.nll(TEST.label, ours) == pytest.approx(metrics.nll(TEST.label, theirs), abs=0.02)
     assert covered(ours, TEST.label) == pytest.approx(covered(theirs, TEST.label), abs=0.02)
     return metrics.nll(TEST.label, ours) - metrics.nll(TEST.label, theirs)
 

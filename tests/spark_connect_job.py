@@ -19,8 +19,9 @@ settings = {
 with SparkSession.builder.remote("local[2]").config(map=settings).getOrCreate() as spark:
     assert "connect" in type(spark).__module__
     for backend in ("xgboost", "lightgbm"):
+        # On these rows, the folds decide whether "auto" gives each row its own shape.
         estimator = SparkSNGBMRegressor(
-            features_col=FEATURES, num_workers=2, backend=backend, **CONFIG
+            features_col=FEATURES, num_workers=2, backend=backend, calibration="shape", **CONFIG
         )
         estimator.fit(spark.createDataFrame(TRAIN)).write().overwrite().save(sys.argv[1] + "/model")
         model = SparkSNGBMRegressorModel.load(sys.argv[1] + "/model")

@@ -89,6 +89,14 @@ def test_a_model_that_extrapolates_is_not_held_under_the_largest_outcome():
     assert model.predict(far) == pytest.approx(np.exp(model.estimator_.predict(far)), rel=0.3)
 
 
+@pytest.mark.xfail(reason="it reaches only 67% of that size")
+def test_a_model_that_extrapolates_reaches_the_size_of_its_input():
+    X, y = firms(3_000, 0)
+    model = DistributionEstimator(LinearRegression(), distribution="lognormal")
+    model.fit(np.log(X.max(axis=1, keepdims=True)), y)
+    assert model.predict(np.log([[100 * y.max()]]))[0] == pytest.approx(100 * y.max(), rel=0.3)
+
+
 @pytest.mark.parametrize(
     ("family", "factor"), [("lognormal", 0.85), ("lognormal", 30), ("gamma", 0.7), ("normal", 0.85)]
 )
@@ -138,6 +146,13 @@ def test_each_point_mass_has_the_right_chance_by_row(of_hours):
     # Only psi sees the feature behind this mass, and only in part. It must beat one chance for all.
     assert rmse(dist.mass(40), at_40) < 0.9 * at_40.std()
     assert stats.kstest(dist.pit(hours(X_NEW, 1)), "uniform").pvalue > 0.001
+
+
+def test_an_inner_point_mass_follows_its_feature(of_hours, request):
+    if of_hours.model_.backend == "xgboost":
+        request.applymarker(pytest.mark.xfail(reason="the correlation is only about 0.56"))
+    dist, at_40 = of_hours.predict_dist(X_NEW), 0.5 * X_NEW[:, 1]
+    assert np.corrcoef(dist.mass(40), at_40)[0, 1] > 0.6
 
 
 def test_a_learnt_bound_leaves_a_sliver(of_hours):
@@ -288,8 +303,7 @@ def test_spending_is_never_negative(backend, with_):
     dist = model.predict_dist(X_NEW, **offsets)
     assert dist.ppf(0.001).min() >= 0
     assert dist.mass(0).mean() == pytest.approx(np.mean(y_new == 0), abs=0.03)
-    # The true mean is 150 * 0.55, and the fit's rests on 2,667 rows or more.
-    assert dist.mean().mean() == pytest.approx(82.5, abs=3.3 * y.std() / np.sqrt(2_667))
+    assert dist.mean().mean() == pytest.approx(y_new.mean(), rel=0.08)
     assert np.mean(np.abs(dist.pit(y_new) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.025)
 
 
