@@ -91,3 +91,8 @@ def texas_lags(rows, keep_zeros):
     windows = np.random.default_rng(0).permutation(windows)
     train, test = windows[:rows], windows[-100_000:]
     return train[:, :3], train[:, 3], test[:, :3], test[:, 3]
+
+
+def panel(name):
+    """A long table of entity, date and target."""
+    return pd.read_parquet(next(FOLDER.rglob(f"{name}.parquet")))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._arrays import Array
+from ._arrays import Array, take
 from ._estimators.regressor import SNGBMRegressor, as_local
 from ._model.served import Served
 from .forecast import PanelForecaster
@@ -84,7 +84,7 @@ def quantile_contributions(
 
     The baseline is the quantile of a row on which every booster gives its average. Shapley values
     share the way from there among the boosters, and each booster's part goes to the features in
-    proportion to its SHAP values.
+    proportion to its SHAP values. What a row's unfamiliar columns change besides goes to them.
 
     Parameters
     ----------
@@ -138,6 +138,13 @@ def quantile_contributions(
         )
         slope = np.divide(share, moves[name], out=np.zeros(len(result)), where=moves[name] != 0)
         result += slope[:, None] * shap[name]
+    if len(rows := fitted.unfamiliar_rows(matrix)):
+        assert fitted.familiar is not None
+        cells = fitted.familiar.cells(fitted.dense(matrix[rows]))
+        served = fitted.distribution(matrix[rows], take(given_offsets, rows)).ppf(quantile)
+        result[rows] += (
+            cells * ((served - values[frozenset(names)][rows]) / cells.sum(axis=1))[:, None]
+        )
     return _frame(np.c_[result, values[frozenset()]], X, local, "baseline")
 
 

@@ -31,11 +31,12 @@ def to_onnx(
 ) -> None:
     """Write one ONNX file, from the features to the mean and the quantiles.
 
-    Its input ``X`` is float32, with the columns in the training order, NaN for a missing value,
-    and each category as its position in ``model.categories_``. The metadata lists those too. A
-    model fitted with offsets has a float64 input for each, such as ``base_margin_mu``, and one
-    with an exposure has ``exposure``. The float64
-    outputs are ``mean``, as from `predict`, and ``quantiles``. It needs the ``onnx`` extra.
+    Its input ``X`` is float32 for XGBoost and float64 for LightGBM, as they split. The columns are
+    in the training order, a missing value is NaN, and a category is its position in
+    ``model.categories_``, or -1 for a new one. The metadata lists those too. A model fitted with
+    offsets has a float64 input for each, such as ``base_margin_mu``, and one with an exposure has
+    ``exposure``. The float64 outputs are ``mean``, as from `predict`, and ``quantiles``. It needs
+    the ``onnx`` extra.
 
     Parameters
     ----------
@@ -77,9 +78,7 @@ def to_folder(
         description["boosters"][name]["file"]: forest.to_bytes() for name, forest in forests.items()
     }
     files["model.json"] = json.dumps(description, allow_nan=False).encode()
-    files["predict.py"] = (
-        resources.files("sngbm_plugins._export").joinpath("predict.py").read_bytes()
-    )
+    files["predict.py"] = _script().encode()
     folder = Path(folder).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     earlier = _earlier_files(folder)
@@ -95,6 +94,17 @@ def to_folder(
             shutil.move(Path(scratch, name), folder / name)
     for name in earlier - files.keys():
         (folder / name).unlink(missing_ok=True)
+
+
+def _script() -> str:
+    """`predict.py`, with the package's category matching in place of its import."""
+    script, matching = (
+        resources.files("sngbm_plugins").joinpath(name).read_text(encoding="utf-8")
+        for name in ("_export/predict.py", "_data/matching.py")
+    )
+    return script.replace(
+        "from .._data.matching import match\n", matching.split('"""\n', 1)[1] + "\n"
+    )
 
 
 def _earlier_files(folder: Path) -> set[str]:
@@ -121,12 +131,15 @@ def _describe(
         intercept, slope = model.scaling(name)
         booster = parameter.forest.export(slope, intercept * with_start, schema, "base_score")
         forests[name] = type(parameter.forest)(booster)
-    boosters = {
-        name: graph.input(name) + _start(model, name, forest) for name, forest in forests.items()
-    }
+
+    def output(name: str, X: Any) -> Any:
+        return graph.sum_of_trees(name, X) + _start(model, name, forests[name])
+
     offsets = {name: graph.input(f"offset_{name}") for name in model.offset_names}
     offsets |= {EXPOSURE: np.log(offsets[EXPOSURE])} if EXPOSURE in offsets else {}
-    mean, values = mean_and_quantiles(model, boosters, offsets, levels)
+    mean, values = mean_and_quantiles(
+        model, graph.input("X", len(schema.columns)), output, offsets, levels
+    )
     categories = backend.served_categories(schema)
     description = {
         "format": _FORMAT,
@@ -134,12 +147,12 @@ def _describe(
         "levels": levels.tolist(),
         "named": schema.named,
         "columns": [{"name": name, "categories": categories.get(name)} for name in schema.names],
-        "missing": schema.missing,
+        "dtype": "float64" if schema.wide_floats else "float32",
         "offsets": list(model.offset_names),
         "boosters": {name: {"file": f"{name}.{f.file_suffix}"} for name, f in forests.items()},
         "outputs": {"mean": mean.name, "quantiles": values.name},
     }
-    return forests, graph, description
+    return forests, graph.pruned(mean, values), description
 
 
 def _start(model: Model, name: str, exported: Forest) -> float:

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._arrays import Array
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
-from ._estimators.records import quantile_columns, record
+from ._estimators.records import backtest_frame, quantile_columns, record
 from ._estimators.regressor import SNGBMRegressor
 from ._model.file import write_model
 from ._panel.features import by_origin, long_run
@@ -220,7 +220,7 @@ class PanelForecaster(BaseEstimator):
         pandas.DataFrame
             The columns ``entity``, ``origin`` and ``horizon``, then those of `validation.backtest`.
         """
-        rows, levels, frames = self._rows(panel), as_levels(quantiles), []
+        rows, levels, frames, dists = self._rows(panel), as_levels(quantiles), [], []
         starts, entities = rows.panel.starts, rows.panel.entities
         end = len(starts) - self.horizon
         origins = max(min(12, (end - self.horizon) // 2), 1) if origins is None else origins
@@ -242,7 +242,8 @@ class PanelForecaster(BaseEstimator):
                 "horizon": self.horizon,
             }
             frames.append(pd.DataFrame(labels | record(dist, y[tested], levels, split)))
-        return pd.concat(frames, ignore_index=True)
+            dists.append(dist)
+        return backtest_frame(frames, dists).reset_index(drop=True)
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
         """Save to one file without pickle, which `sngbm_plugins.load_model` opens.

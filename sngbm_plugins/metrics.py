@@ -15,11 +15,17 @@ from ._arrays import Array
 from ._data.targets import as_vector, check_weights, read_labels
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
+from ._estimators.records import as_distribution, kept_by
 from ._estimators.scoring import DistributionScorer, in_units_of_y, unwrapped
+from ._risk.dependence import Dependence, for_rows
+from ._risk.monitor import check, holds_dates
+from ._risk.paired import clustered_error
+from ._risk.shocks import Blur
 
 __all__ = [
     "accuracy",
     "accuracy_by_uncertainty",
+    "compare",
     "coverage",
     "coverage_by",
     "crps",
@@ -53,7 +59,7 @@ def _average(values: Array, weight: Array) -> Any:
     return np.average(values[..., counted], axis=-1, weights=weight[counted])
 
 
-def nll(y: Any, dist: Predictive, sample_weight: Any = None, *, censoring: Any = None) -> float:
+def nll(y: Any, dist: Any, sample_weight: Any = None, *, censoring: Any = None) -> float:
     """The negative log-likelihood, -log p(y), in the units of y.
 
     At a point mass p is a probability, and elsewhere a density. So compare NLLs only between
@@ -63,7 +69,7 @@ def nll(y: Any, dist: Predictive, sample_weight: Any = None, *, censoring: Any =
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     sample_weight : array-like of shape (n,), optional
         The rows' weights. A row of weight 0 is left out.
@@ -76,10 +82,10 @@ def nll(y: Any, dist: Predictive, sample_weight: Any = None, *, censoring: Any =
         The weighted mean over the rows. Lower is better.
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
-    return float(_average(-dist.log_likelihood(y, censoring), weight))
+    return float(_average(-as_distribution(dist).log_likelihood(y, censoring), weight))
 
 
-def crps(y: Any, dist: Predictive, sample_weight: Any = None) -> float:
+def crps(y: Any, dist: Any, sample_weight: Any = None) -> float:
     """The continuous ranked probability score, E|Y - y| - E|Y - Y'| / 2.
 
     It is the absolute error of a whole distribution, in the units of y.
@@ -88,7 +94,7 @@ def crps(y: Any, dist: Predictive, sample_weight: Any = None) -> float:
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     sample_weight : array-like of shape (n,), optional
         The rows' weights. A row of weight 0 is left out.
@@ -99,17 +105,17 @@ def crps(y: Any, dist: Predictive, sample_weight: Any = None) -> float:
         The weighted mean over the rows. Lower is better.
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
-    return float(_average(dist.crps(y), weight))
+    return float(_average(as_distribution(dist).crps(y), weight))
 
 
-def pinball(y: Any, dist: Predictive, quantile: ArrayLike = 0.5, sample_weight: Any = None) -> Any:
+def pinball(y: Any, dist: Any, quantile: ArrayLike = 0.5, sample_weight: Any = None) -> Any:
     """The pinball loss max(q e, (q - 1) e), where e is y less the q-quantile.
 
     Parameters
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     quantile : float or array-like, default 0.5
         The level q, or several.
@@ -122,20 +128,23 @@ def pinball(y: Any, dist: Predictive, quantile: ArrayLike = 0.5, sample_weight: 
         The weighted mean over the rows, for each level. Lower is better.
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
-    levels = as_levels(quantile)[:, None]
-    error = y - dist.ppf(levels)
-    loss = _average(np.maximum(levels * error, (levels - 1) * error), weight)
+    loss = _average(_pinball(y, as_distribution(dist), as_levels(quantile)[:, None]), weight)
     return loss if np.ndim(quantile) else float(loss[0])
 
 
-def coverage(y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any = None) -> float:
+def _pinball(y: Array, dist: Predictive, levels: Array) -> Array:
+    error = y - dist.ppf(levels)
+    return np.maximum(levels * error, (levels - 1) * error)
+
+
+def coverage(y: Any, dist: Any, coverage: float = 0.9, sample_weight: Any = None) -> float:
     """The share of outcomes within the central interval, ends included.
 
     Parameters
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     coverage : float, default 0.9
         The probability inside the central interval.
@@ -148,7 +157,7 @@ def coverage(y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any
         The weighted share. With point masses it can rightly exceed `coverage`.
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
-    low, high = dist.interval(coverage)
+    low, high = as_distribution(dist).interval(coverage)
     return float(_average((low <= y) & (y <= high), weight))
 
 
@@ -160,18 +169,18 @@ def coverage_by(
     sample_weight: Any = None,
     *,
     alpha: float = 0.05,
+    dependence: Dependence | None = None,
 ) -> pd.DataFrame:
     """Check the intervals and the level in each segment or period.
 
-    By period this is a drift monitor: a flag, with `predicted_over_actual` far from 1 or many
-    misses, says that it is time to `calibrate`. The tests take rows to be independent, so a
-    shock that a period's rows share is flagged too.
+    By period this is a drift monitor. A period's rows share a shock, so its tests allow for an
+    ordinary one. The labels are periods if there is a `dependence`, or if `by` holds dates.
 
     Parameters
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive, or the frame of `validation.backtest`
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     by : array-like of shape (n,)
         Each row's segment or period.
@@ -182,56 +191,134 @@ def coverage_by(
         The rows' weights.
     alpha : float, default 0.05
         About the share of labels that are flagged when nothing is wrong.
+    dependence : Dependence, optional
+        From `portfolio.fit_dependence`: how large an ordinary shock is. Without it, the periods
+        themselves must show that, which takes a dozen or so.
 
     Returns
     -------
     pandas.DataFrame
         A row for each label, with ``rows``; the shares ``below`` and ``above``, each with Jeffreys'
-        confidence bounds such as ``below_low`` and ``below_high``; ``predicted_over_actual``; and
-        ``flag``, which is True where either share or the mean normal score is beyond chance.
+        confidence bounds such as ``below_low`` and ``below_high``; ``predicted_over_actual``;
+        ``flag``; and ``test``, which names the tests that fired. "below" and "above" are of those
+        shares, "level" is of the outcomes' place in their distributions, and "lasting" fires when
+        several periods in a row lean one way.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(400), "psi": np.zeros(400)})
+    >>> y = np.random.default_rng(0).normal(np.repeat([0, -1], 200))
+    >>> coverage_by(y, dist, np.repeat(["north", "south"], 200)).flag.tolist()
+    [False, True]
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
     if not (0 < coverage < 1 and 0 < alpha < 1):
         raise ValueError(
             f"coverage and alpha must lie between 0 and 1, not {coverage} and {alpha}."
         )
-    is_frame = isinstance(dist, pd.DataFrame)
-    pit, mean = dist[["pit", "mean"]].to_numpy().T if is_frame else (dist.pit(y), dist.mean())
     codes, labels = read_labels(by, "by", len(y), missing=True)
-
-    def total(values: Array) -> Array:
-        return np.bincount(codes, np.where(weight > 0, weight * values, 0.0), len(labels))
-
-    # Three tests share alpha, and each has two sides.
-    side, level, mass = (1 - coverage) / 2, alpha / 6, total(np.ones(len(y)))
-    table = {"rows": np.bincount(codes, weight > 0, len(labels)).astype(int)}
+    overlap = int(dist["horizon"].max()) if "horizon" in getattr(dist, "columns", ()) else 1
+    if isinstance(dist, pd.DataFrame) and kept_by(dist) is None:
+        # A back-test from a file still has what the tests need most.
+        (pit, mean), blur = dist[["pit", "mean"]].to_numpy().T, Blur.none()
+    else:
+        dist = as_distribution(dist)
+        pit, mean, blur = dist.pit(y), dist.mean(), Blur.of(dist, weight)
+        dependence = dependence and for_rows(dependence, dist, weight > 0)
+    shocks = dependence or (overlap if holds_dates(labels) else None)
     with np.errstate(divide="ignore", invalid="ignore"):
-        rows = mass**2 / total(weight)
-        score = total(stats.norm.ppf(np.clip(pit, 1e-6, 1 - 1e-6))) / mass
-        flag = np.abs(score) * np.sqrt(rows) > stats.norm.isf(level)
-        for name, missed in (("below", pit < side), ("above", pit > 1 - side)):
-            share = total(missed) / mass
-            belief = stats.beta(share * rows + 0.5, (1 - share) * rows + 0.5)
-            low, high = (
-                np.where(share > 0, belief.ppf(level), 0),
-                np.where(share < 1, belief.isf(level), 1),
-            )
-            table |= {name: share, f"{name}_low": low, f"{name}_high": high}
-            flag |= (side < low) | (side > high)
-        table |= {"predicted_over_actual": total(mean) / total(y), "flag": flag}
-    return pd.DataFrame(table, labels)
+        misses, fired = check(pit, weight, codes, (1 - coverage) / 2, alpha, blur, shocks)
+        predicted, actual = (np.bincount(codes, np.where(weight, weight * v, 0)) for v in (mean, y))
+        table = {"rows": np.bincount(codes, weight > 0).astype(int), **misses}
+        table["predicted_over_actual"] = predicted / actual
+    names = [", ".join(name for name in fired if fired[name][k]) for k in range(len(labels))]
+    return pd.DataFrame(table | {"flag": [bool(name) for name in names], "test": names}, labels)
 
 
-def interval_score(
-    y: Any, dist: Predictive, coverage: float = 0.9, sample_weight: Any = None
-) -> float:
+def compare(
+    y: Any,
+    first: Any,
+    second: Any,
+    groups: Any = None,
+    *,
+    score: str | float = "crps",
+    sample_weight: Any = None,
+    confidence: float = 0.95,
+) -> pd.Series:
+    """Test whether one model scores better than another on the same rows.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        The outcomes.
+    first, second : Predictive, or the frame of a back-test
+        The two models' distributions.
+    groups : array-like of shape (n,) or (n, 2), optional
+        Labels of rows that share errors, such as the entity, the period, or both as two columns.
+        For a forecaster's back-tests, the default is the entity and each horizon's span of origins.
+    score : "crps", "nll" or float, default "crps"
+        A number is the level of a pinball loss.
+    sample_weight : array-like of shape (n,), optional
+        The rows' weights. A row of weight 0 is left out.
+    confidence : float, default 0.95
+        That of the interval.
+
+    Returns
+    -------
+    pandas.Series
+        ``first_score`` and ``second_score``; their ``difference``, which is negative if the first
+        is better; its confidence interval from ``low`` to ``high``; and a two-sided ``p_value``.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> right = Normal().distribution({"mu": np.zeros(1_000), "psi": np.zeros(1_000)})
+    >>> bool(compare(right.rvs(random_state=0), right, 2 * right).high < 0)
+    True
+    """
+    if len(first) != len(second) or not 0 < confidence < 1:
+        raise ValueError(
+            f"compare needs the same rows twice and a confidence under 1, not {len(first)} and "
+            f"{len(second)} rows and {confidence}."
+        )
+    y, weight = _outcomes(y, len(first), sample_weight)
+    counted = weight > 0
+    for frame in (own for own in (first, second) if isinstance(own, pd.DataFrame) and "y" in own):
+        if other := np.count_nonzero(frame["y"].to_numpy()[counted] != y[counted]):
+            raise ValueError(f"A back-test's outcomes differ from y in {other} row(s).")
+        if groups is None and {"entity", "origin", "horizon"} <= set(frame.columns):
+            span = read_labels(frame["origin"], "origin", None)[0] // frame["horizon"]
+            groups = frame[["entity"]].assign(span=span)
+    scores = np.array([_by_row(score, y, as_distribution(own))[counted] for own in (first, second)])
+    if bad := np.count_nonzero(~np.isfinite(scores).all(axis=0)):
+        raise ValueError(f"The score is infinite in {bad} row(s), whose outcome a model rules out.")
+    columns = np.asarray(np.arange(len(y)) if groups is None else groups).T
+    codes = [read_labels(own, "groups", len(y), True)[0][counted] for own in np.atleast_2d(columns)]
+    one, other = np.average(scores, axis=1, weights=weight[counted])
+    error, free = clustered_error(scores[0] - scores[1], weight[counted], codes)
+    gap, margin = one - other, error * stats.t.isf((1 - confidence) / 2, free)
+    found = {"first_score": one, "second_score": other, "difference": gap}
+    chance = 2 * stats.t.sf(abs(gap) / (error or 1e-300), free)
+    return pd.Series(found | {"low": gap - margin, "high": gap + margin, "p_value": chance})
+
+
+def _by_row(score: str | float, y: Array, dist: Predictive) -> Array:
+    if not isinstance(score, str):
+        return _pinball(y, dist, as_levels(score)[:, None])[0]
+    if score not in ("crps", "nll"):
+        raise ValueError(f"score must be 'crps', 'nll' or a quantile's level, not {score!r}.")
+    return dist.crps(y) if score == "crps" else -dist.logpdf(y)
+
+
+def interval_score(y: Any, dist: Any, coverage: float = 0.9, sample_weight: Any = None) -> float:
     """The interval's width, plus 2 / (1 - coverage) times the distance by which it misses.
 
     Parameters
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     coverage : float, default 0.9
         The probability inside the central interval.
@@ -244,16 +331,16 @@ def interval_score(
         The weighted mean over the rows. Lower is better.
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
-    low, high = dist.interval(coverage)
+    low, high = as_distribution(dist).interval(coverage)
     miss = np.maximum(low - y, 0) + np.maximum(y - high, 0)
     return float(_average(high - low + 2 / (1 - coverage) * miss, weight))
 
 
 def _errors(y: Any, forecast: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
     """Absolute errors, absolute outcomes and weights. A distribution forecasts its median."""
-    point = (
-        forecast.median() if isinstance(forecast, Predictive) else as_vector(forecast, "forecast")
-    )
+    if isinstance(forecast, Predictive) or "pit" in getattr(forecast, "columns", ()):
+        forecast = as_distribution(forecast).median()
+    point = as_vector(forecast, "forecast")
     y, weight = _outcomes(y, len(point), sample_weight)
     return np.abs(point - y), np.abs(y), weight
 
@@ -269,7 +356,7 @@ def mape(y: Any, dist: Any, sample_weight: Any = None) -> float:
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive, or array-like of shape (n,)
+    dist : Predictive, the frame of a back-test, or array-like of shape (n,)
         The distributions, whose medians are the forecasts, or point forecasts.
     sample_weight : array-like of shape (n,), optional
         The rows' weights. A row of weight 0 is left out.
@@ -289,7 +376,7 @@ def accuracy(y: Any, dist: Any, tolerance: float = 0.3, sample_weight: Any = Non
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive, or array-like of shape (n,)
+    dist : Predictive, the frame of a back-test, or array-like of shape (n,)
         The distributions, whose medians are the forecasts, or point forecasts.
     tolerance : float, default 0.3
         The relative error up to which a forecast counts as accurate.
@@ -306,7 +393,7 @@ def accuracy(y: Any, dist: Any, tolerance: float = 0.3, sample_weight: Any = Non
 
 
 def accuracy_by_uncertainty(
-    y: Any, dist: Predictive, buckets: int = 10, tolerance: float = 0.3, sample_weight: Any = None
+    y: Any, dist: Any, buckets: int = 10, tolerance: float = 0.3, sample_weight: Any = None
 ) -> pd.DataFrame:
     """`mape` and `accuracy` in equal buckets of `relative_std`, the least uncertain first.
 
@@ -314,7 +401,7 @@ def accuracy_by_uncertainty(
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     buckets : int, default 10
         The number of buckets.
@@ -329,7 +416,7 @@ def accuracy_by_uncertainty(
         For each bucket: ``rows``, ``max_uncertainty``, ``mape`` and ``accuracy``.
     """
     error, size, weight = _errors(y, dist, sample_weight)
-    uncertainty, counted = dist.relative_std(), np.flatnonzero(weight)
+    uncertainty, counted = as_distribution(dist).relative_std(), np.flatnonzero(weight)
     if not 1 <= buckets <= len(counted):
         raise ValueError(f"buckets must lie between 1 and the {len(counted)} rows, not {buckets}.")
     order = counted[np.argsort(uncertainty[counted], kind="stable")]
@@ -347,7 +434,7 @@ def accuracy_by_uncertainty(
 
 def uncertainty_threshold(
     y: Any,
-    dist: Predictive,
+    dist: Any,
     accuracy: float = 0.9,
     tolerance: float = 0.3,
     sample_weight: Any = None,
@@ -358,7 +445,7 @@ def uncertainty_threshold(
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     accuracy : float, default 0.9
         The share of accurate rows that is wanted.
@@ -376,7 +463,7 @@ def uncertainty_threshold(
         raise ValueError(f"accuracy must be a share, such as 0.9, not {accuracy}.")
     error, size, weight = _errors(y, dist, sample_weight)
     counted = weight > 0
-    levels, level = np.unique(dist.relative_std()[counted], return_inverse=True)
+    levels, level = np.unique(as_distribution(dist).relative_std()[counted], return_inverse=True)
     hits = np.cumsum(np.bincount(level, (weight * (error <= tolerance * size))[counted]))
     enough = hits >= accuracy * np.cumsum(np.bincount(level, weight[counted]))
     return float(levels[enough][-1]) if enough.any() else 0.0

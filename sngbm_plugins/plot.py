@@ -8,15 +8,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from . import explain, metrics
 from ._data.targets import as_vector
 from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
+from ._estimators.records import as_distribution
 from ._estimators.regressor import as_local
 
 __all__ = [
     "accuracy_by_uncertainty",
+    "breach_rates",
     "calibration_curve",
     "coverage_by",
     "importance",
@@ -27,6 +30,7 @@ __all__ = [
 ]
 
 LEVELS = np.linspace(0.05, 0.95, 19)
+TAIL_LEVELS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25])
 
 
 def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
@@ -49,12 +53,13 @@ def _legend(ax: Axes, lines: Mapping[str, Any]) -> Axes:
     return ax
 
 
-def _by_name(dists: Predictive | Mapping[str, Any]) -> Mapping[str, Any]:
-    return dists if isinstance(dists, Mapping) else {"model": dists}
+def _by_name(dists: Any) -> dict[str, Predictive]:
+    named = dists if isinstance(dists, Mapping) else {"model": dists}
+    return {name: as_distribution(dist) for name, dist in named.items()}
 
 
 def interval_band(
-    dist: Predictive,
+    dist: Any,
     x: Any = None,
     y: Any = None,
     coverages: ArrayLike = (0.5, 0.9),
@@ -64,7 +69,7 @@ def interval_band(
 
     Parameters
     ----------
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         The predicted distributions.
     x : array-like of shape (n,), optional
         The horizontal axis. By default the rows are in the order of their medians.
@@ -80,6 +85,7 @@ def interval_band(
     matplotlib.axes.Axes
         The Axes drawn on.
     """
+    dist = as_distribution(dist)
     median = dist.median()
     label = "rows, by forecast" if x is None else getattr(x, "name", None) or "x"
     ax = _axes(ax, label, getattr(y, "name", None) or "y")
@@ -99,9 +105,7 @@ def interval_band(
     return ax
 
 
-def calibration_curve(
-    y: Any, dist: Predictive | Mapping[str, Predictive], ax: Axes | None = None
-) -> Axes:
+def calibration_curve(y: Any, dist: Any, ax: Axes | None = None) -> Axes:
     """Draw how often central intervals hold the outcome. Under the diagonal is overconfident.
 
     Outcomes at a point mass are placed by the randomised PIT.
@@ -110,7 +114,7 @@ def calibration_curve(
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive, or a dict of them by name
+    dist : Predictive, the frame of a back-test, or a dict of them by name
         The predicted distributions.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure.
@@ -131,12 +135,58 @@ def calibration_curve(
     return _legend(ax, lines)
 
 
-def coverage_by(y: Any, dist: Any, by: Any, coverage: float = 0.9, ax: Axes | None = None) -> Axes:
-    """The misses below and above the interval in each segment or period, with flags shaded.
+def breach_rates(y: Any, dist: Any, ax: Axes | None = None) -> Axes:
+    """Draw how often outcomes fall below each one-sided limit, from 0.1% to 99.9%.
+
+    The band is where 95% of the points would lie by chance, for independent rows. A point above
+    it on the left, or below it on the right, is a limit that is breached too often.
 
     Parameters
     ----------
-    y, dist, by, coverage
+    y : array-like of shape (n,)
+        The outcomes.
+    dist : Predictive, the frame of a back-test, or a dict of them by name
+        The predicted distributions.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes drawn on.
+    """
+    ax, rows = _axes(ax, "the limit's level", "outcomes below the limit"), len(y)
+    levels = np.r_[TAIL_LEVELS, 0.5, 1 - TAIL_LEVELS[::-1]]
+    # These axes have no 0, so no breach at all is drawn as half of one.
+    ends = 0.5 / rows, 1 - 0.5 / rows
+    band = np.clip(np.array(stats.binom.interval(0.95, rows, levels)) / rows, *ends)
+    lines: dict[str, Any] = {"chance": ax.fill_between(levels, *band, color="0.85", linewidth=0)}
+    for name, one in _by_name(dist).items():
+        pit = one.pit(as_vector(y, "The outcome y", len(one)))
+        below = (pit < levels[:, None]).mean(axis=1).clip(*ends)
+        lines[name] = ax.plot(levels, below, "o-", markersize=3)[0]
+    ax.set(xscale="logit", yscale="logit")
+    ticks = [0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999]
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
+    ax.minorticks_off()
+    return _legend(ax, lines)
+
+
+def coverage_by(
+    y: Any,
+    dist: Any,
+    by: Any,
+    coverage: float = 0.9,
+    ax: Axes | None = None,
+    *,
+    dependence: Any = None,
+) -> Axes:
+    """The misses in each segment or period. A flagged one is shaded, and names its tests.
+
+    Parameters
+    ----------
+    y, dist, by, coverage, dependence
         As for `metrics.coverage_by`.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure.
@@ -146,7 +196,7 @@ def coverage_by(y: Any, dist: Any, by: Any, coverage: float = 0.9, ax: Axes | No
     matplotlib.axes.Axes
         The Axes drawn on.
     """
-    table = metrics.coverage_by(y, dist, by, coverage)
+    table = metrics.coverage_by(y, dist, by, coverage, dependence=dependence)
     ax, places = (
         _axes(ax, str(table.index.name), f"outside the {coverage:.0%} interval"),
         np.arange(len(table)),
@@ -165,6 +215,8 @@ def coverage_by(y: Any, dist: Any, by: Any, coverage: float = 0.9, ax: Axes | No
             linewidth=0,
             label=None if count else "flagged",
         )
+        where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+        ax.text(place, 0.98, table["test"].iloc[place], rotation=90, size="x-small", **where)
     ax.axhline((1 - coverage) / 2, linestyle="--", color="0.5", label="promised")
     step = len(table) // 30 + 1
     ax.set_xticks(
@@ -176,14 +228,14 @@ def coverage_by(y: Any, dist: Any, by: Any, coverage: float = 0.9, ax: Axes | No
     return ax
 
 
-def pit_histogram(y: Any, dist: Predictive, bins: int = 20, ax: Axes | None = None) -> Axes:
+def pit_histogram(y: Any, dist: Any, bins: int = 20, ax: Axes | None = None) -> Axes:
     """Where outcomes fall in their distributions. Flat is right; a U is overconfident.
 
     Parameters
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     bins : int, default 20
         The number of bars.
@@ -196,14 +248,14 @@ def pit_histogram(y: Any, dist: Predictive, bins: int = 20, ax: Axes | None = No
         The Axes drawn on.
     """
     ax = _axes(ax, "predicted probability of a lower outcome", "density")
-    pit = dist.pit(as_vector(y, "The outcome y", len(dist)))
+    pit = as_distribution(dist).pit(as_vector(y, "The outcome y", len(dist)))
     ax.hist(pit, bins=bins, range=(0, 1), density=True, edgecolor="white")
     ax.axhline(1, linestyle="--", color="0.3")
     return ax
 
 
 def accuracy_by_uncertainty(
-    y: Any, dist: Predictive, buckets: int = 10, tolerance: float = 0.3, ax: Axes | None = None
+    y: Any, dist: Any, buckets: int = 10, tolerance: float = 0.3, ax: Axes | None = None
 ) -> Axes:
     """Accuracy and MAPE in each bucket of uncertainty.
 
@@ -211,7 +263,7 @@ def accuracy_by_uncertainty(
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive
+    dist : Predictive, or the frame of a back-test
         Their predicted distributions.
     buckets : int, default 10
         The number of buckets.
@@ -300,7 +352,7 @@ def learning_curve(model: Any, metric: str = "nll", ax: Axes | None = None) -> A
 
 def pinball_by_quantile(
     y: Any,
-    dist: Predictive | Mapping[str, Predictive],
+    dist: Any,
     quantiles: ArrayLike = LEVELS,
     ax: Axes | None = None,
 ) -> Axes:
@@ -310,7 +362,7 @@ def pinball_by_quantile(
     ----------
     y : array-like of shape (n,)
         The outcomes.
-    dist : Predictive, or a dict of them by name
+    dist : Predictive, the frame of a back-test, or a dict of them by name
         The predicted distributions.
     quantiles : array-like, optional
         The levels: by default 5% to 95% in steps of 5%.

@@ -11,19 +11,22 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold
+from sklearn.dummy import DummyRegressor
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, GroupShuffleSplit, KFold
 from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
 from . import metrics
 from ._arrays import Array
-from ._data.frames import row_count, take_rows
+from ._data.frames import column_of, row_count, take_rows
 from ._data.targets import as_vector, read_labels
+from ._distributions.predictive import Predictive
 from ._estimators.mixin import as_levels
-from ._estimators.records import record
+from ._estimators.records import as_distribution, backtest_frame, record
+from ._estimators.regressor import SNGBMRegressor
 from ._training.user_splits import index_pairs
 
-__all__ = ["PeriodSplit", "backtest"]
+__all__ = ["PeriodSplit", "backtest", "distributions"]
 
 
 class PeriodSplit(BaseCrossValidator):
@@ -34,8 +37,9 @@ class PeriodSplit(BaseCrossValidator):
 
     Parameters
     ----------
-    period : array-like of shape (n,)
-        Each row's period: dates, numbers, or other values whose order is that of time.
+    period : str, or array-like of shape (n,)
+        Each row's period: dates, numbers, or other values whose order is that of time. Or the name
+        of the column of X that holds them, which also works inside a search or cross-validation.
     n_splits : int, default 5
         The number of splits. Their test parts are the last periods.
     gap : int, default 0
@@ -82,7 +86,7 @@ class PeriodSplit(BaseCrossValidator):
         Parameters
         ----------
         X : array-like of shape (n, p), optional
-            Only its length is checked.
+            It holds the periods if `period` is a name. Otherwise only its length is checked.
         y, groups : ignored
 
         Yields
@@ -90,7 +94,8 @@ class PeriodSplit(BaseCrossValidator):
         train, test : ndarray of int
             Row positions.
         """
-        codes, periods = read_labels(self.period, "period", None if X is None else row_count(X))
+        period = column_of(X, self.period) if isinstance(self.period, str) else self.period
+        codes, periods = read_labels(period, "period", None if X is None else row_count(X))
         if periods.inferred_type == "string" and not periods.str.match(r"\d{4}").all():
             raise ValueError(f"Text such as {periods[0]!r} does not sort by time. Pass dates.")
         size = self.test_size or max(len(periods) // (self.n_splits + 1), 1)
@@ -146,7 +151,24 @@ def backtest(
     pandas.DataFrame
         Indexed by the tested rows' positions in X, in rising order. The columns are ``split``,
         ``y``, ``mean``, ``std``, one such as ``q0.05`` for each level, ``pit``, ``nll`` and
-        ``crps``.
+        ``crps``. It keeps the distributions, so every score, plot and total takes it in their
+        place, whole or in part.
+
+    Notes
+    -----
+    A config that stops early gets an eval set from each split's own training rows: the last fifth
+    of their periods under `PeriodSplit`, and else a fifth of their groups or of the rows.
+
+    Examples
+    --------
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"x": rng.normal(size=3_000), "month": np.arange(3_000) // 250})
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=10, max_depth=2))
+    >>> rows = backtest(model, X, rng.normal(X.x), cv=PeriodSplit("month", 2))
+    >>> round(metrics.coverage(rows.y, rows), 1)
+    0.9
     """
     rows, levels = row_count(X), as_levels(quantiles)
     y = as_vector(y, "y", rows)
@@ -161,14 +183,11 @@ def backtest(
     per_row = {name: values for name, values in per_row.items() if values is not None}
     if isinstance(cv, numbers.Integral):
         cv = KFold(cv, shuffle=True, random_state=0) if groups is None else GroupKFold(cv)
-    pairs, frames = index_pairs(cv, X, y, per_row.get("groups")), []
+    pairs, frames, dists = index_pairs(cv, X, y, per_row.get("groups")), [], []
     hidden = None if verbose == "auto" else not verbose
     for split, (train, test) in enumerate(tqdm(pairs, "Back-test", unit="split", disable=hidden)):
         train, test = np.arange(rows)[train], np.arange(rows)[test]
-        given, tested = (
-            {n: _each(v, lambda a, r=r: a[r]) for n, v in per_row.items()} for r in (train, test)
-        )
-        model = _fitted(estimator, take_rows(X, train), y[train], given, train)
+        model, tested = _fitted(estimator, X, y, per_row, train, cv), _take(per_row, test)
         dist = metrics.predict_dist(
             model,
             take_rows(X, test),
@@ -177,7 +196,24 @@ def backtest(
         columns = record(dist, y[test], levels, split)
         columns |= {"weight": tested["sample_weight"]} if sample_weight is not None else {}
         frames.append(pd.DataFrame(columns, pd.Index(test, name="row")))
-    return pd.concat(frames).sort_index(kind="stable")
+        dists.append(dist)
+    return backtest_frame(frames, dists).sort_index(kind="stable")
+
+
+def distributions(rows: pd.DataFrame) -> Predictive:
+    """Get the distributions that a back-test keeps.
+
+    Parameters
+    ----------
+    rows : pandas.DataFrame
+        From `backtest` or `PanelForecaster.backtest`, or some of its rows in any order.
+
+    Returns
+    -------
+    Predictive
+        In the order of the rows.
+    """
+    return as_distribution(rows)
 
 
 def _each(values: Any, change: Any) -> Any:
@@ -186,16 +222,53 @@ def _each(values: Any, change: Any) -> Any:
     return None if values is None else change(values)
 
 
-def _fitted(estimator: Any, X: Any, y: Array, arguments: dict[str, Any], rows: Array) -> Any:
+def _take(per_row: dict[str, Any], rows: Array) -> dict[str, Any]:
+    return {name: _each(values, lambda own: own[rows]) for name, values in per_row.items()}
+
+
+def _fitted(estimator: Any, X: Any, y: Array, per_row: dict[str, Any], rows: Array, cv: Any) -> Any:
     model = last = clone(estimator)
-    prefix = ""
+    prefix, wrappers = "", []
     while isinstance(last, Pipeline | TransformedTargetRegressor):
         is_pipeline = isinstance(last, Pipeline)
         prefix += f"{last.steps[-1][0]}__" if is_pipeline else ""
+        wrappers.append(last)
         last = last[-1] if is_pipeline else last.regressor
-    if isinstance(inner := getattr(last, "cv", None), PeriodSplit):
+    evals = {}
+    if isinstance(last, SNGBMRegressor) and last._settings({}).config.stopping:
+        rows, watched = _stopping_split(X, rows, per_row.get("groups"), cv)
+        evals = {"eval_set": [_as_passed_on(wrappers, X, y, rows, watched)]}
+        own = _take(per_row, watched)
+        evals |= {f"{name}_eval_set": [v] for name, v in own.items() if name != "groups"}
+    if isinstance(inner := getattr(last, "cv", None), PeriodSplit) and np.ndim(inner.period):
         # Its periods are those of all rows.
         last.cv = copy.copy(inner)
         last.cv.period = pd.Series(inner.period).iloc[rows]
     prefix = "" if get_config()["enable_metadata_routing"] else prefix
-    return model.fit(X, y, **{prefix + name: values for name, values in arguments.items()})
+    arguments = {prefix + name: v for name, v in (_take(per_row, rows) | evals).items()}
+    return model.fit(take_rows(X, rows), y[rows], **arguments)
+
+
+def _stopping_split(X: Any, rows: Array, groups: Array | None, cv: Any) -> tuple[Array, Array]:
+    """Part training rows into those to learn from and those to stop by."""
+    if isinstance(cv, PeriodSplit):
+        period = column_of(X, cv.period) if isinstance(cv.period, str) else cv.period
+        codes = read_labels(period, "period", None)[0][rows]
+        cv = PeriodSplit(codes, 1, cv.gap, test_size=max(len(np.unique(codes)) // 5, 1))
+    else:
+        cv = GroupShuffleSplit(1, test_size=0.2, random_state=0)
+    ((train, watched),) = index_pairs(cv, rows, None, rows if groups is None else groups[rows])
+    return rows[train], rows[watched]
+
+
+def _as_passed_on(wrappers: list[Any], X: Any, y: Array, train: Array, rows: Array) -> Any:
+    """X and y of `rows`, as the wrappers give them to their model once fitted to `train`."""
+    X_train, y_train, X, y = take_rows(X, train), y[train], take_rows(X, rows), y[rows]
+    for wrapper in wrappers:
+        if isinstance(wrapper, TransformedTargetRegressor):
+            target = clone(wrapper).set_params(regressor=DummyRegressor()).fit(X_train, y_train)
+            y_train, y = (target.transformer_.transform(v[:, None]).ravel() for v in (y_train, y))
+        elif len(wrapper) > 1:
+            steps = clone(wrapper[:-1])
+            X_train, X = steps.fit_transform(X_train, y_train), steps.transform(X)
+    return X, y

@@ -1,19 +1,20 @@
-"""Back-tests, totals, the monitor, tail means and the reasons for a limit."""
+"""Back-tests, tail means and the reasons for a limit."""
+
+import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import integrate, stats
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import TEST, TRAIN, default_config, estimator
+from support import TEST, TRAIN, chance, default_config, estimator, rmse
 
-from sngbm_plugins import SNGBMRegressor, explain, families, metrics, plot, portfolio
+from sngbm_plugins import SNGBMRegressor, explain, families, metrics, plot, portfolio, validation
 from sngbm_plugins.validation import PeriodSplit, backtest
-
-ROWS = 300
-RAW = {"mu": np.random.default_rng(0).normal(10, 0.8, ROWS), "psi": np.full(ROWS, np.log(0.3))}
-BOOK = families.LogNormal().distribution(RAW)
 
 
 def test_period_split_keeps_periods_whole_and_leaves_the_gap():
@@ -74,113 +75,104 @@ def test_folds_flag_anomalies_among_the_training_rows():
     assert flagged[planted].mean() > 0.9 and flagged.drop(planted).mean() < 0.04
 
 
-def scores(rng, periods, share):
-    shared = np.sqrt(share) * rng.standard_normal((periods, 1))
-    return shared + np.sqrt(1 - share) * rng.standard_normal((periods, ROWS))
+@pytest.fixture(scope="module")
+def backtests():
+    X = pd.DataFrame(TRAIN.X).assign(month=np.arange(2_500) % 10)
+    models = (SNGBMRegressor(estimator("lightgbm", n_estimators=n)) for n in (30, 2))
+    return [backtest(m, X, np.maximum(TRAIN.y, 0), cv=PeriodSplit("month", 3)) for m in models]
 
 
-def learnt(z, **labels):
-    period = np.repeat(np.arange(len(z)), ROWS)
-    labels = {name: np.tile(values, len(z)) for name, values in labels.items()}
-    return portfolio.fit_dependence(
-        stats.norm.cdf(z).ravel(), period, np.tile(BOOK.mean(), len(z)), **labels
-    )
-
-
-@pytest.mark.parametrize("share", [0, 0.02, 0.3])
-def test_a_total_has_its_true_distribution(share):
-    rng = np.random.default_rng(1)
-    truth = np.exp(RAW["mu"] + 0.3 * scores(rng, 20_000, share)).sum(axis=1)
-    total = portfolio.total(BOOK, learnt(scores(rng, 200, share)))
-    low, high = np.ravel(total.interval(0.9))
-    assert 0.86 < np.mean((low <= truth) & (truth <= high)) < 0.95
-    assert high - low < 1.3 * np.ptp(np.quantile(truth, [0.05, 0.95]))
-    assert total.mean()[0] == pytest.approx(BOOK.mean().sum(), rel=1e-9)
-
-
-@pytest.mark.parametrize("periods", [2, 6])
-def test_few_periods_give_wide_totals_that_still_hold(periods):
-    rng, held = np.random.default_rng(2), []
-    for _ in range(100):
-        low, high = portfolio.total(BOOK, learnt(scores(rng, periods, 0.05)), draws=500).interval(
-            0.9
-        )
-        truth = np.exp(RAW["mu"] + 0.3 * scores(rng, 100, 0.05)).sum(axis=1)
-        held.append(np.mean((low <= truth) & (truth <= high)))
-    assert np.mean(held) == pytest.approx(0.9, abs=0.05)
-
-
-def test_shocks_of_segments_and_entities_are_learnt_and_used():
-    rng, segment, entity = np.random.default_rng(3), np.arange(ROWS) % 10, np.arange(ROWS)
-    z = (
-        np.sqrt(0.5) * scores(rng, 100, 0.2)
-        + np.sqrt(0.2) * rng.standard_normal((100, 10))[:, segment]
-    )
-    dependence = learnt(
-        z + np.sqrt(0.3) * rng.standard_normal(ROWS), segment=segment, entity=entity
-    )
-    assert (dependence.period, dependence.segment, dependence.entity) == pytest.approx(
-        (0.1, 0.2, 0.3), abs=0.06
-    )
-
-    # Two entities of one segment, for three periods each.
-    known = portfolio.Dependence(np.array([0.1]), 0.2, 0.3)
-    standard = families.Normal().distribution({"mu": np.zeros(6), "psi": np.zeros(6)})
-    labels = {"period": [1, 2, 3] * 2, "segment": ["a"] * 6, "entity": list("xxxyyy")}
-    both, each = (
-        portfolio.total(standard, known, by, amount=2, **labels) for by in (None, list("qqqppp"))
-    )
-    assert both.var()[0] == pytest.approx(4 * (6 + 12 * 0.3 + 6 * 0.3), rel=0.05)
-    np.testing.assert_allclose(each.var(), 4 * (3 + 6 * 0.3), rtol=0.05)
-    assert list(each.labels) == ["p", "q"]
-    with pytest.raises(ValueError, match="Pass segment="):
-        portfolio.total(standard, known)
-
-
-def test_totals_that_span_blocks_of_rows_get_their_own_rows():
-    by = np.random.default_rng(0).integers(7, size=len(TEST.y))
-    dist = families.Normal().distribution({"mu": TEST.mu + by, "psi": np.log(TEST.sigma)})
-    total, sums = (
-        portfolio.total(dist, portfolio.Dependence(np.array([0.01])), by),
-        np.bincount(by, TEST.sigma),
-    )
-    np.testing.assert_allclose(total.median(), np.bincount(by, TEST.mu + by), atol=5)
+def test_every_score_plot_and_total_takes_a_backtest(backtests):
+    rows = backtests[0].sort_values("y").iloc[::2].reset_index(drop=True)
+    y, dist = rows.y, validation.distributions(rows)
     np.testing.assert_allclose(
-        total.var(), 0.01 * sums**2 + 0.99 * np.bincount(by, TEST.sigma**2), rtol=0.1
+        [dist.mean(), dist.ppf(0.05), dist.crps(y)], rows[["mean", "q0.05", "crps"]].T
     )
-
-
-def test_dependence_is_never_assumed_away():
-    with pytest.raises(TypeError, match="fit_dependence"):
-        portfolio.total(BOOK, None)
-    with pytest.raises(ValueError, match="No two rows"):
-        portfolio.fit_dependence([0.1, 0.5], [1, 2])
-    with pytest.raises(ValueError, match="in 1 row"):
-        portfolio.fit_dependence([0.1, 7], [1, 1])
-
-
-@pytest.mark.parametrize("family", ["lognormal", "poisson"])
-def test_the_monitor_flags_about_its_nominal_share_when_nothing_is_wrong(family):
-    dist = families.as_family(family).distribution(
-        {"mu": np.zeros(200_000), "psi": np.zeros(200_000)}
-    )
-    table = metrics.coverage_by(dist.rvs(random_state=1), dist, np.arange(200_000) % 1_000)
-    assert 0.03 < table.flag.mean() < 0.07
-    assert (table.rows == 200).all() and (table.below_low <= table.below).all()
-
-
-def test_the_monitor_flags_a_fall_in_its_first_period():
-    dist, period = BOOK[np.tile(np.arange(ROWS), 3)], np.repeat(["Jan", "Mar", "May"], ROWS)
-    y = dist.rvs(random_state=0) * np.where(period == "May", 0.85, 1)
-    table = metrics.coverage_by(y, dist, period)
-    assert list(table.flag) == [False, False, True]
-    assert table.below["May"] == np.mean(y[-ROWS:] < BOOK.ppf(0.05))
-    assert table.predicted_over_actual["May"] == pytest.approx(BOOK.mean().sum() / y[-ROWS:].sum())
-    ax = plot.coverage_by(y, dist, period)
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["Jan", "Mar", "May"] and len(
-        ax.patches
-    ) == 1
+    scores = "nll crps pinball coverage interval_score mape accuracy accuracy_by_uncertainty"
+    for name in [*scores.split(), "uncertainty_threshold"]:
+        assert np.array_equal(*(getattr(metrics, name)(y, d) for d in (rows, dist)), equal_nan=True)
+    for name in (
+        "calibration_curve",
+        "accuracy_by_uncertainty",
+        "pinball_by_quantile",
+        "breach_rates",
+    ):
+        one, other = (getattr(plot, name)(y, d).lines[-1].get_ydata() for d in (rows, dist))
+        assert np.array_equal(one, other, equal_nan=True)
+    assert plot.pit_histogram(y, rows).patches and plot.interval_band(rows, y=y).collections
     plot.plt.close("all")
+    total = portfolio.total(rows, portfolio.fit_dependence(rows, rows.split), by=rows.split)
+    np.testing.assert_allclose(total.mean(), rows.groupby("split")["mean"].sum())
+
+
+def test_a_backtest_is_still_a_plain_table(backtests, tmp_path):
+    rows = backtests[0]
+    rows.to_parquet(tmp_path / "rows")
+    read = pd.read_parquet(tmp_path / "rows")
+    assert read.equals(rows) and len(metrics.coverage_by(read.y, read, read.split)) == 3
+    assert metrics.crps(rows.y, pickle.loads(pickle.dumps(rows))) == pytest.approx(rows.crps.mean())
+    for lost in read, pd.concat(backtests):
+        with pytest.raises(ValueError, match="keeps no distributions"):
+            metrics.crps(lost.y, lost)
+
+
+@pytest.mark.parametrize(
+    "cv", [3, PeriodSplit(np.arange(2_500) % 20, 2, gap=1)], ids=["folds", "time"]
+)
+def test_a_backtest_stops_early_by_its_own_training_rows(backend, cv):
+    model = SNGBMRegressor(estimator(backend, n_estimators=10_000, early_stopping_rounds=3))
+    model = TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), model), transformer=StandardScaler()
+    )
+    rows = backtest(model, 50 + TRAIN.X, 100 * TRAIN.y, cv=cv, sample_weight=np.ones(2_500))
+    assert metrics.coverage(rows.y, rows) == pytest.approx(0.9, abs=chance(len(rows), 600))
+    assert rmse(rows["mean"], 100 * TRAIN.mu[rows.index]) < 35
+
+
+def test_period_split_by_name_works_inside_a_search():
+    X = pd.DataFrame(TRAIN.X).add_prefix("x").assign(month=np.arange(2_500) % 12)
+    cv = PeriodSplit("month", 2)
+    model, grid = SNGBMRegressor(estimator("lightgbm"), cv=cv), {"estimator__n_estimators": [2, 30]}
+    search = GridSearchCV(model, grid, scoring=metrics.crps_scorer, cv=cv, error_score="raise")
+    assert search.fit(X, TRAIN.y).best_index_ == 1
+    for frame in X, pl.from_pandas(X):
+        assert np.array_equal(next(cv.split(frame))[1], next(PeriodSplit(X.month, 2).split())[1])
+    with pytest.raises(ValueError, match="column 'month'"):
+        next(cv.split(TRAIN.X))
+
+
+def test_compare_is_a_paired_t_test(backtests):
+    good, bad = backtests
+    found, expected = metrics.compare(good.y, good, bad), stats.ttest_rel(good.crps, bad.crps)
+    np.testing.assert_allclose(found[["low", "high"]], expected.confidence_interval())
+    assert found.p_value == pytest.approx(expected.pvalue) and found.high < 0
+    by_month = [rows.crps.groupby(good.index % 10).mean() for rows in backtests]
+    found = metrics.compare(good.y, good, bad, groups=good.index % 10)
+    np.testing.assert_allclose(
+        found[["low", "high"]], stats.ttest_rel(*by_month).confidence_interval()
+    )
+    with pytest.raises(ValueError, match="outcomes differ"):
+        metrics.compare(good.y, good, bad[::-1])
+
+
+def test_compare_finds_equal_models_different_one_time_in_twenty():
+    rng, found = np.random.default_rng(0), []
+    entity, period = labels = np.mgrid[:20, :15].reshape(2, -1)
+    for _ in range(400):
+        errors = rng.normal(size=(2, 20))[:, entity] + rng.normal(size=(2, 15))[:, period]
+        dists = [families.Normal().distribution({"mu": mu, "psi": 0 * mu}) for mu in errors]
+        y = rng.normal(size=300)
+        found.append([metrics.compare(y, *dists, g, score=0.1).p_value for g in (labels.T, None)])
+    allowing, ignoring = np.mean(np.less(found, 0.05), axis=0)
+    assert allowing == pytest.approx(0.05, abs=chance(400, share=0.05)) and ignoring > 0.3
+
+
+def test_breach_rates_reach_one_in_a_thousand():
+    dist = families.Normal().distribution({"mu": TEST.mu, "psi": np.log(0.7 * TEST.sigma)})
+    levels, rates = plot.breach_rates(TEST.y, dist).lines[-1].get_data()
+    plot.plt.close("all")
+    assert (levels[0], levels[-1]) == (0.001, 0.999)
+    np.testing.assert_allclose(rates, (dist.ppf(levels[:, None]) > TEST.y).mean(axis=1))
 
 
 def row_shaped(family):

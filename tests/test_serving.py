@@ -115,8 +115,8 @@ def as_codes(model, X):
     codes = X.copy()
     for name, categories in model.categories_.items():
         position = pd.Index(categories).get_indexer(X[name].astype(object).map(str))
-        codes[name] = np.where(position < 0, np.nan, position)
-    return codes.to_numpy(np.float32)
+        codes[name] = np.where(X[name].isna(), np.nan, position)
+    return codes.to_numpy(float if model.model_.backend == "lightgbm" else np.float32)
 
 
 @pytest.mark.filterwarnings("ignore")

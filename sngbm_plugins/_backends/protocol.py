@@ -25,6 +25,20 @@ class CategorySplit(NamedTuple):
     missing_right: bool
 
 
+class Tree(NamedTuple):
+    """Each array has an entry for each node, and the root is first."""
+
+    column: Array
+    # A leaf's value, or the greatest number that goes left.
+    value: Array
+    # The children, which are -1 for a leaf.
+    left: Array
+    right: Array
+    missing_left: Array
+    # The nodes that split categories instead.
+    categories: dict[int, CategorySplit]
+
+
 class Forest(ABC):
     """Finished trees, with no intercept."""
 
@@ -75,11 +89,8 @@ class Forest(ABC):
         """`predict`, without any start value that the booster keeps apart from its trees."""
 
     @abstractmethod
-    def on_numbers(self) -> tuple[Any, list[CategorySplit]]:
-        """A booster for `sum_of_trees` that splits only numbers, given as float32.
-
-        After the features it reads one column for each of the splits, which is 1 to go right.
-        """
+    def trees(self) -> list[Tree]:
+        """Those of `sum_of_trees`, for features in float64."""
 
 
 class Grower(Protocol):
@@ -147,6 +158,8 @@ class Backend(Protocol):
     # Whether it reads an ordered category as a number, and whether it keeps float64 features.
     READS_ORDER: bool
     WIDE_FLOATS: bool
+    # What it takes a sparse matrix's absent entries for.
+    ABSENT: float
     EVAL_PREFIX: str
     DEFAULT_METRIC: MeanLoss
 

@@ -16,6 +16,7 @@ from ..families import Family, LogNormal, Normal, ZeroInflatedLogNormal
 from ..families._location_scale import LocationScale
 from .support import Support
 from .transformation import Transformation
+from .widening import DOUBT, is_widened, widened, widened_shapes
 
 # Among the offsets, this multiplies a corrected mu that is a rate.
 MU_FACTOR = "mu_factor"
@@ -67,11 +68,19 @@ class Calibration:
         correction = Affine(*map(float, change.after(self.correction(name))))
         return replace(self, corrections={**self.corrections, name: correction})
 
+    def wider(self, factor: float) -> Self:
+        """With the errors around mu multiplied by this, where the family has a spread."""
+        if (model := self.transformation) is not None:
+            a = replace(model.a, knots=factor * model.a.knots)
+            return replace(self, transformation=replace(model, a=a))
+        has_spread = "psi" in self.family.parameters
+        return self.corrected("psi", Affine(np.log(factor))) if has_spread else self
+
     def params(self, outputs: Raw, offsets: Raw) -> dict[str, Array]:
         params = {name: self.correction(name)(values) for name, values in outputs.items()}
         if MU_FACTOR in offsets:
             params |= {"rate_mu": params["mu"], "rate_psi": params["psi"]}
-            params["mu"] = params["mu"] * offsets[MU_FACTOR]
+            params |= {n: params[n] * offsets[MU_FACTOR] for n in ("mu", DOUBT) if n in params}
         return {name: values + offsets.get(name, 0.0) for name, values in params.items()}
 
     def predict(self, outputs: Raw, offsets: Raw) -> Array:
@@ -81,14 +90,18 @@ class Calibration:
         return np.clip(mu, *self.support.given) if self.support.given else mu
 
     def distribution(self, outputs: Raw, offsets: Raw) -> Predictive:
-        params = self.params(outputs, offsets)
+        params, family = self.params(outputs, offsets), self.family
+        if is_widened(params):
+            params, family = widened(params, family, self.shape, self.has_one_shape)
         if self.shape is None and self.has_one_shape:
-            return self.family.distribution(params)
+            return family.distribution(params)
         kind: Any = LogNormalPredictive if works_on_logs(self.family) else LocationScalePredictive
         if self.has_one_shape:
             body = kind(params, self.shape)
         else:
-            body = kind.of_rows(params, self.shapes(params, offsets), self.support.points)
+            support, shapes = self.support, self.shapes(params, offsets)
+            bounded = support.low > -np.inf, support.high < np.inf
+            body = kind.of_rows(params, shapes, support.points, bounded)
         return ZeroInflatedPredictive(body) if "zero" in params else body
 
     def in_blocks(self, outputs: Raw, offsets: Raw, threads: int = 1) -> Predictive:
@@ -107,7 +120,7 @@ class Calibration:
             assert self.shape is not None
             values = params["mu"][:, None] + np.exp(params["psi"])[:, None] * self.shape.values
             shapes = WarpedNormal.through(self.shape.knots, values)
-        return support.confine(shapes, offset)
+        return support.confine(widened_shapes(shapes, params), offset)
 
     @property
     def error_shape(self) -> Any:

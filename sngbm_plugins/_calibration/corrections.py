@@ -57,8 +57,9 @@ def refit(loss: Loss, unseen: Unseen, now: Calibration, name: str, chance: float
 
 def _best(loss: Loss, unseen: Unseen, raw: dict, name: str, terms: Array, limits: list) -> Array:
     y, weight = unseen.targets.y, unseen.targets.weight / unseen.targets.weight.sum()
-    # One row's worth of prior keeps a slope as it is where a few rows cannot settle it.
-    before, prior = loss.value(raw, y), np.array([0, 1 / len(y)])
+    # One row's worth of prior holds a slope that a few rows cannot settle, and the odds of an
+    # event that none of them shows.
+    before, prior = loss.value(raw, y), np.array([name == "zero", 1]) / len(y)
 
     def objective(theta: Array) -> tuple[float, Array]:
         moved = raw | {name: raw[name] + theta @ terms}

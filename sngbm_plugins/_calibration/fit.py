@@ -102,8 +102,5 @@ def _for_new_rows(fitted: Calibration, unseen: Unseen) -> Calibration:
     rows = max(unseen.independent_rows(np.abs(y - params["mu"]) * np.exp(-params["psi"])), 2)
     # A 90% interval must be this much wider because its centre and scale rest on few rows.
     margin = stdtrit(rows - 1, 0.95) / ndtri(0.95) * np.sqrt((rows + 1) / (rows - 1))
-    if (model := fitted.transformation) is None:
-        return fitted.corrected("psi", Affine(np.log(margin * unseen.error_ratio)))
-    # b and the rank booster share the work, so only a part of the error is mu's.
-    a = replace(model.a, knots=margin * np.sqrt(unseen.error_ratio) * model.a.knots)
-    return replace(fitted, transformation=replace(model, a=a))
+    # Where b and the rank booster share the work, only a part of the error is mu's.
+    return fitted.wider(margin * unseen.error_ratio ** (0.5 if fitted.transformation else 1))

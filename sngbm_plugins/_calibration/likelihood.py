@@ -142,8 +142,8 @@ class Likelihood:
             value, by_slope, by_shift = self._by_row(theta)
             summed = by_slope @ (self._terms * self._weight.astype(Float)).T
             by_shift = self._shift_terms @ (self._weight * by_shift).astype(Float)
-        varying = (self._varying.T @ summed[:, 1:]).ravel()
-        gradient = np.r_[self._shared.T @ summed[:, 0], varying, self._shift_priors * by_shift]
+            varying = (self._varying.T @ summed[:, 1:]).ravel()
+            gradient = np.r_[self._shared.T @ summed[:, 0], varying, self._shift_priors * by_shift]
         return dot(self._weight, value) - theta @ theta / 2, gradient - theta
 
     def whitening(self, theta: Array) -> Array:

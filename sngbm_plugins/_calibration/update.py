@@ -1,6 +1,7 @@
 """Update a calibration on newer rows, with the earlier fit as the prior."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit
@@ -23,12 +24,23 @@ DOUBT = 5.0
 CHANGE_SCALE = 0.3
 
 
+class Step(NamedTuple):
+    """For rows that share shocks, which are no part of what is to be learnt."""
+
+    # How far to go, as a share of the way to what the rows show.
+    length: float
+    # The factor by which the errors of many periods spread more than these.
+    widening: float
+
+
 @one_blas_thread()
-def update(earlier: Calibration, request: Request, rows: Unseen) -> Calibration:
+def update(
+    earlier: Calibration, request: Request, rows: Unseen, step: Step | None = None
+) -> Calibration:
     """The earlier calibration itself, if the rows show no change."""
     is_same = earlier.mode == request.mode and earlier.support.given == request.support.given
     if not earlier.can_be_updated:
-        updated = update(restated := _restated(earlier, request, rows), request, rows)
+        updated = update(restated := _restated(earlier, request, rows), request, rows, step)
         return earlier if is_same and updated is restated else updated
     (loss, unseen), now = rows.as_read_by(earlier.family), earlier
     has_shape = has_error_shape(earlier.family)
@@ -37,16 +49,40 @@ def update(earlier: Calibration, request: Request, rows: Unseen) -> Calibration:
         now = now if has_shape and name in by_shape else refit(loss, unseen, now, name, CHANCE)
     warn_if_overdispersed(now, unseen)
     if not (has_shape and np.isfinite(unseen.y).any()):
-        return now
+        return _part_way(earlier, now, step) if step else now
     now = _with_level(now, unseen) if "mu" in by_shape else now
     if not is_same:
         return _afresh(request, rows, now.correction("mu"))
     moved, change = _with_shapes(now, Sample.of(unseen, now))
     if change < 0.1 and all(now.correction(n) == earlier.correction(n) for n in loss.parameters):
         return earlier
+    if step:
+        return _part_way(earlier, moved, step)
     # A change can be too large for the earlier knots, bounds or point masses.
     fresh = _afresh(request, rows, now.correction("mu"))
     return fresh if _is_far_better(fresh, moved, rows) else moved
+
+
+def _part_way(start: Calibration, end: Calibration, step: Step) -> Calibration:
+    def between(one: Any, other: Any) -> Any:
+        return np.add(one, step.length * np.subtract(other, one))
+
+    corrections = {
+        name: Affine(*between(start.correction(name), correction).tolist())
+        for name, correction in end.corrections.items()
+    }
+    # A falling map would undo a monotone constraint.
+    corrections = {n: c if c.slope > 0 else end.correction(n) for n, c in corrections.items()}
+    found = replace(end, corrections=corrections, shape=start.shape)
+    if (old := start.transformation) and (new := end.transformation):
+        a, b = (
+            one and replace(one, log_slopes=between(one.log_slopes, other.log_slopes))
+            for one, other in cast(Any, ((old.a, new.a), (old.b, new.b)))
+        )
+        found = replace(
+            found, transformation=replace(new, a=a, b=b, shift=between(old.shift, new.shift))
+        )
+    return found.wider(step.widening**step.length)
 
 
 def _afresh(request: Request, rows: Unseen, level: Affine) -> Calibration:

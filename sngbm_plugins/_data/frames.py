@@ -80,6 +80,13 @@ def take_rows(X: Any, rows: Array) -> Any:
     return X.tocsr()[rows] if sparse.issparse(X) else np.asarray(X)[rows]
 
 
+def column_of(X: Any, name: str) -> Any:
+    """A frame's column of this name."""
+    if (frame := _as_frame(X)) is None or name not in frame.columns:
+        raise ValueError(f"X must be a frame with the column {name!r}.")
+    return frame[name].to_native()
+
+
 def select_columns(X: Any, names: list[str]) -> Any:
     """A frame's columns of these names. Any other X stays as it is."""
     frame = _as_frame(X)

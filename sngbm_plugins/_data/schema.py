@@ -47,6 +47,11 @@ class Schema:
     def has_categories(self) -> bool:
         return any(column.categories is not None for column in self.columns)
 
+    @property
+    def is_listed(self) -> list[bool]:
+        """Whether each column has a list of categories."""
+        return [column.categories is not None for column in self.columns]
+
     def position(self, feature: str | int, argument: str) -> int:
         """The position of a feature that a config gives by name or by position."""
         if isinstance(feature, str) and feature in self.feature_names:

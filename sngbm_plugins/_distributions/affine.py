@@ -52,6 +52,9 @@ class AffinePredictive(Predictive):
     def ppf(self, q: ArrayLike) -> Array:
         return self._factor * self._inner.ppf(q) + self._shift
 
+    def _bounds(self) -> Array:
+        return self._factor * self._inner._bounds() + self._shift
+
     def _isf(self, q: Array) -> Array:
         return self._factor * self._inner._isf(q) + self._shift
 
@@ -98,6 +101,10 @@ class SignedPredictive(Predictive):
 
     def ppf(self, q: ArrayLike) -> Array:
         return self._choose(self._inner.ppf(q), -self._inner._isf(as_floats(q)), 0.0)
+
+    def _bounds(self) -> Array:
+        bounds = self._inner._bounds()
+        return self._choose(bounds, -bounds[::-1], 0.0)
 
     def _isf(self, q: Array) -> Array:
         return self._choose(self._inner._isf(q), -self._inner.ppf(q), 0.0)

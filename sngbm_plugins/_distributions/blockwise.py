@@ -13,16 +13,16 @@ from .predictive import Predictive
 BLOCK_ROWS = 1_024
 
 
-def _by_block(name: str) -> Callable[..., Array]:
-    """The method of this name. Its first argument, if any, broadcasts against the rows."""
+def of_rows(arguments: list[Any], rows: Any, count: int) -> list[Any]:
+    """A method's arguments for some of `count` rows. The first, if any, broadcasts against them."""
+    first = [np.asarray(value, dtype=float) for value in arguments[:1]]
+    return [v[..., rows] if v.shape[-1:] == (count,) else v for v in first] + arguments[1:]
 
+
+def _by_block(name: str) -> Callable[..., Array]:
     def method(self: "BlockwisePredictive", *arguments: Any, **keywords: Any) -> Array:
         def of_block(rows: slice) -> Array:
-            def own(value: Any) -> Any:
-                return value[..., rows] if value.shape[-1:] == (len(self),) else value
-
-            first = [own(np.asarray(value, dtype=float)) for value in given[:1]]
-            return getattr(self._block(rows), name)(*first, *given[1:])
+            return getattr(self._block(rows), name)(*of_rows(given, rows, len(self)))
 
         given = [*arguments, *keywords.values()]
         with ThreadPoolExecutor(self._threads) as pool:
@@ -53,3 +53,4 @@ class BlockwisePredictive(Predictive):
     mean, std, relative_std = map(_by_block, ("mean", "std", "relative_std"))
     logpdf, mass, cdf, sf = map(_by_block, ("logpdf", "mass", "cdf", "sf"))
     ppf, crps, _isf, _partial_mean = map(_by_block, ("ppf", "crps", "_isf", "_partial_mean"))
+    _bounds = _by_block("_bounds")

@@ -39,13 +39,23 @@ class LocationScalePredictive(Predictive):
         self._psi: Any = self.params.get("psi")
         self.shape = shape
         self._points: tuple[Point, ...] = ()
+        self._bounded = False, False
 
     @classmethod
-    def of_rows(cls, params: Raw, shapes: WarpedNormal, points: tuple[Point, ...] = ()) -> Self:
-        """Where each row's shape is that of y itself, or of ln y, and needs no mu or psi."""
+    def of_rows(
+        cls,
+        params: Raw,
+        shapes: WarpedNormal,
+        points: tuple[Point, ...] = (),
+        bounded: tuple[bool, bool] = (False, False),
+    ) -> Self:
+        """Where each row's shape is that of y itself, or of ln y, and needs no mu or psi.
+
+        On a side that is `bounded`, the last value but one is the bound.
+        """
         dist = cls(params, shapes)
         dist._mu = dist._psi = 0 * shapes.values[:, 0]
-        dist._points = points
+        dist._points, dist._bounded = points, bounded
         return dist
 
     def __getitem__(self, rows: Any) -> Self:
@@ -99,6 +109,12 @@ class LocationScalePredictive(Predictive):
 
     def ppf(self, q: ArrayLike) -> Array:
         return self._restore(self.shape.ppf(q))
+
+    def _bounds(self) -> Array:
+        if not any(self._bounded):
+            return super()._bounds()
+        learnt = self._restore(self.shape.values[:, [1, -2]].T)
+        return np.where(np.array(self._bounded)[:, None], learnt, super()._bounds())
 
     def _isf(self, q: Array) -> Array:
         return self._restore(self.shape.isf(q))

@@ -385,6 +385,10 @@ class Predictive(ABC):
             score += weight * (1 - below) * upper * (self.ppf(1 - upper) - y)
         return 2 * score
 
+    def _bounds(self) -> Array:
+        """Each row's least and greatest outcome, without the thin tail past a learnt bound."""
+        return self.ppf([[0.0], [1.0]])
+
     def _isf(self, q: Array) -> Array:
         """The quantile at level 1 - q. A subclass can do better where that rounds to 1."""
         return self.ppf(np.minimum(1 - q, 1 - 1e-16))

@@ -91,3 +91,6 @@ class TransformedPredictive(Predictive):
 
     def _isf(self, q: Array) -> Array:
         return self._inverse(self._inner._isf(q))
+
+    def _bounds(self) -> Array:
+        return self._inverse(self._inner._bounds())

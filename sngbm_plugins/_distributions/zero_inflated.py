@@ -46,6 +46,9 @@ class ZeroInflatedPredictive(Predictive):
         quantiles = np.where(q <= self._zero, 0.0, self.body.ppf(level))
         return quantiles + np.where((q < 0) | (q > 1), np.nan, 0.0)
 
+    def _bounds(self) -> Array:
+        return np.array([np.zeros(len(self)), self.body._bounds()[1]])
+
     def _partial_mean(self, y: Array, upper: bool) -> Array:
         return self._rest * self.body._partial_mean(y, upper)
 

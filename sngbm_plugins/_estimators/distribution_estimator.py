@@ -9,11 +9,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._arrays import Array, Raw
+from .._arrays import ALL_ROWS, Array, Raw, Rows, take
 from .._backends import ESTIMATORS, backend_of
 from .._calibration.calibration import Calibration
 from .._calibration.fit import Request
 from .._calibration.unseen import Unseen
+from .._calibration.update import Step
 from .._collective import ALONE
 from .._data.frames import encode, row_count, take_rows
 from .._data.targets import EXPOSURE, Targets, check_targets, read_offsets, read_targets
@@ -24,6 +25,8 @@ from .._losses.outliers import winsorise
 from .._model.exposure import Exposure, as_rates, check_exposure
 from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._model.served import Served, calibrate, sizes
+from .._risk.dependence import Dependence
+from .._risk.news import News, follow
 from .._training.given import frozen_forecast
 from .._training.settings import as_seed, calibration_request, check_calibration
 from .._training.splits import Layout, Split, place_rows, plan
@@ -155,7 +158,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
             calibration, exposed = calibrate(request, _unseen(read, groups, mu, psi), exposed)
         validate_data(self, X, skip_check_array=True)
         self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
-        self.forecast_scale_, self.exposure_ = scale, exposed
+        self.forecast_scale_, self.exposure_, self.news_ = scale, exposed, News()
         return self
 
     def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
@@ -190,7 +193,15 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         return spread, np.where(np.isnan(predicted), np.nan, level + spread.relative(predicted))
 
     def calibrate(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, exposure: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        exposure: Any = None,
+        period: Any = None,
+        dependence: Dependence | None = None,
     ) -> Self:
         """Update the calibration on newer rows, which the model must not have been trained on.
 
@@ -207,6 +218,8 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
             split.
         exposure : array-like of shape (n,), optional
             What each row's mean is proportional to, such as the years that a policy ran.
+        period, dependence : optional
+            As for `SNGBMRegressor.calibrate`: they tell an ordinary shock from a lasting shift.
 
         Returns
         -------
@@ -216,10 +229,27 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         check_is_fitted(self)
         family = self.calibration_.family
         targets = _read(family, X, y, sample_weight, exposure)
-        outputs = self._inputs(X, None, exposure)[0]
-        rows = _unseen(targets, read_groups(groups, len(targets)), outputs["mu"], outputs["psi"])
-        request = self._request(targets, family, self.exposure_, self.forecast_scale_)
-        self.calibration_ = Served(self.calibration_, self.exposure_).updated(request, rows)
+        outputs, groups = self._inputs(X, None, exposure)[0], read_groups(groups, len(targets))
+
+        def distribution(rows: Rows) -> Predictive:
+            served = Served(self.calibration_, self.exposure_)
+            return served.in_blocks(take(outputs, rows), take(targets.offsets, rows))
+
+        def update(rows: Rows, step: Step | None) -> Predictive:
+            own = targets.take(rows)
+            unseen = _unseen(own, None if groups is None else groups[rows], **take(outputs, rows))
+            request = self._request(own, family, self.exposure_, self.forecast_scale_)
+            self.calibration_ = Served(self.calibration_, self.exposure_).updated(
+                request, unseen, step
+            )
+            return distribution(rows)
+
+        if period is None and dependence is None:
+            update(ALL_ROWS, None)
+        else:
+            self.news_ = follow(
+                self.news_, distribution(ALL_ROWS), targets, period, dependence, update
+            )
         return self
 
     def predict_dist(self, X: Any, *, base_margin: Any = None, exposure: Any = None) -> Predictive:

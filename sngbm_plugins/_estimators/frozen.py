@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._backends import BACKENDS, backend_of
 from .._backends.config import Config
 from .._backends.forecaster import Forecaster
-from .._data.categories import plain
 from .._data.frames import read_schema, select_columns
+from .._data.matching import plain
 from .._data.schema import Schema
 
 

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xgboost as xgb
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.frozen import FrozenEstimator
@@ -15,24 +15,20 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, Raw
 from .._backends import BACKENDS, backend_of
 from .._backends.xgboost.matrices import unpack
-from .._calibration.unseen import Unseen
-from .._collective import ALONE
-from .._data.fingerprint import seen_rows_message
 from .._data.frames import encode
 from .._data.targets import check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
-from .._model.exposure import as_rates
 from .._model.file import read_model, write_model
 from .._model.model import Model
-from .._model.served import sizes
-from .._training.given import frozen_forecast
+from .._risk.dependence import Dependence
 from .._training.resume import Earlier
-from .._training.settings import AUTOMATIC, Settings, calibration_request, read_settings
+from .._training.settings import AUTOMATIC, Settings, read_settings
 from ..families import Family
 from .fit_arguments import one_name_each, read_groups
 from .frozen import frozen_config
 from .local_fit import fit_local
 from .mixin import DistributionMixin
+from .recalibration import recalibrated, refuse_seen_rows
 
 
 class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
@@ -228,10 +224,14 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         base_margin: Any = None,
         censoring: Any = None,
         exposure: Any = None,
+        period: Any = None,
+        dependence: Dependence | None = None,
     ) -> Self:
         """Update the level, spread and shape on newer rows. The trees stay as they are.
 
         The earlier fit is the prior, so a few rows change little, and many correct a real drift.
+        The rows of one period share a shock, which looks like a drift too. With `period` or
+        `dependence`, the model remembers each period, and moves only once a shift has lasted.
 
         Parameters
         ----------
@@ -250,6 +250,12 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
             Each row's exposure, which a model that was fitted with one needs.
         censoring : array-like of shape (n,), optional
             -1, 0 or 1 where the true outcome is at most, exactly or at least y.
+        period : array-like of shape (n,), optional
+            Each row's period. Those that an earlier call took in are passed over. With a
+            `dependence` alone, all rows are of one new period.
+        dependence : Dependence, optional
+            From `portfolio.fit_dependence`: how large an ordinary shock is. Without it, six or more
+            periods must show that.
 
         Returns
         -------
@@ -268,28 +274,37 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         )
         check_targets(targets, model.family)
         model.check_offsets(targets.offsets)
-        counted = targets.weight > 0
-        if seen := max((f.seen(matrix, targets.y, counted) for f in model.fingerprints), default=0):
-            raise ValueError(seen_rows_message(seen, int(counted.sum())))
-        if model.given:
-            frozen_forecast(model.forecaster, matrix[counted], as_rates(targets).take(counted))
-        if model.given:
-            # It holds its offset, which may stand for an exposure.
-            own = replace(targets, offsets=model.given_mu(targets.y, targets.offsets)[1])
-        else:
-            own = targets
-        rows = Unseen.of(
-            lambda rows: model.outputs(matrix[rows], targets.take(rows).offsets)[0],
-            own,
-            read_groups(groups, len(targets)),
+        refuse_seen_rows(model, matrix, targets)
+        self.model_ = recalibrated(
+            model, settings, matrix, targets, read_groups(groups, len(targets)), period, dependence
         )
-        own = sizes(own, model.exposure, model.family, self.bounds)
-        request = calibration_request(own, model.family, self.calibration, self.bounds, ALONE)
-        request = replace(request, monotone=settings.monotone, is_given=model.given is not None)
-        calibration = model.served.updated(request, rows)
-        parameters = {name: model.parameters[name] for name in calibration.boosters}
-        self.model_ = replace(model, calibration=calibration, parameters=parameters)
         return self
+
+    def unfamiliar(self, X: Any) -> pd.DataFrame:
+        """Find the values that training did not prepare the model for.
+
+        They are a blank in a column that had few or none, a new category, and a number that lies
+        over a tenth of its column's range outside it. Such a row's distribution is wider, by as
+        much as those columns could change it.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, features)
+            The features. A frame's columns are matched by name.
+
+        Returns
+        -------
+        pandas.DataFrame of bool, of shape (n, features)
+            ``.any(axis=1)`` gives the rows to review.
+        """
+        if (familiar := self._model.familiar) is None:
+            raise ValueError(
+                "This model has no record of its columns, as it was fitted on a sparse or native "
+                "matrix, or before release 0.3.0. Fit it on a frame or an array."
+            )
+        cells = familiar.cells(self._model.dense(self._encode(X)))
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(cells, index, self._model.schema.names)
 
     def predict_dist(self, X: Any, *, base_margin: Any = None, exposure: Any = None) -> Predictive:
         """Predict each row's distribution.

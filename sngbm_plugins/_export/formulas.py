@@ -3,6 +3,7 @@
 Only the gamma's and the counts' quantiles are stated here, as the package takes them from SciPy.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,9 @@ from scipy import stats
 from scipy.special import gammaln
 
 from .._arrays import Array, Raw
+from .._backends import BACKENDS
 from .._calibration.calibration import has_error_shape
+from .._calibration.widening import is_widened, widened
 from .._data.targets import EXPOSURE
 from .._distributions.counts import mean_and_size
 from .._model.model import Model
@@ -23,8 +26,36 @@ from .graph import tabulated
 COUNT_CELLS = 2_048
 
 
-def mean_and_quantiles(model: Model, boosters: Raw, offsets: Raw, levels: Array) -> tuple[Any, Any]:
-    """`predict` and `predict_quantiles`, from the exported boosters' outputs on their own scale."""
+def mean_and_quantiles(
+    model: Model, X: Any, booster: Callable[[str, Any], Any], offsets: Raw, levels: Array
+) -> tuple[Any, Any]:
+    """`predict` and `predict_quantiles`. `booster` gives an exported booster's output, by name."""
+    schema, doubts = model.schema, {}
+    is_listed = np.array(schema.is_listed)
+    if schema.missing is not None:
+        marker = schema.missing if schema.wide_floats else np.float32(schema.missing)
+        X = X.graph.apply("Blank", np.equal(X, marker) * ~is_listed, X)
+
+    def for_trees(X: Any) -> Any:
+        return X.graph.apply("Blank", (X < 0) * is_listed, X) if is_listed.any() else X
+
+    filled = X
+    if model.familiar is not None:
+        familiar = model.familiar.recoded(schema, BACKENDS[model.backend].served_categories(schema))
+        gaps = familiar.gaps(X)
+        filled, doubts = familiar.filled(X, *gaps), familiar.doubts(X, *gaps)
+    outputs = dict.fromkeys(model.parameters, for_trees(filled))
+    outputs = {name: booster(name, rows) for name, rows in outputs.items()}
+    mean, quantiles = _from_outputs(model, outputs | doubts, offsets, levels)
+    if doubts and (model.given or model.calibration.predicts_mu):
+        # The point forecast is the user's model's, whatever the row.
+        mean = _from_outputs(model, outputs | {"mu": booster("mu", for_trees(X))}, offsets, levels)[
+            0
+        ]
+    return mean, quantiles
+
+
+def _from_outputs(model: Model, boosters: Raw, offsets: Raw, levels: Array) -> tuple[Any, Any]:
     # The boosters hold their corrections, unless the mean is given.
     calibration, forecast = replace(model.calibration, corrections={}), None
     family, exposure = model.family, model.exposure
@@ -38,6 +69,8 @@ def mean_and_quantiles(model: Model, boosters: Raw, offsets: Raw, levels: Array)
     params = calibration.params(
         boosters, exposure.offsets(offsets, family) if exposure else offsets
     )
+    if is_widened(params) and not has_error_shape(family):
+        params = widened(params, family, None, True)[0]
     if has_error_shape(family):
         dist = Served(calibration, exposure).distribution(boosters, offsets)
         if exposure is not None:

@@ -21,9 +21,13 @@ class Graph:
     # Each is a key of OPERATIONS, the names of its inputs, and that of its output.
     steps: list[tuple[str, list[str], str]] = field(default_factory=list)
 
-    def input(self, name: str) -> Any:
-        """A stand-in for one number a row."""
-        return Value(self, name, np.zeros(2))
+    def input(self, name: str, *shape: int) -> Any:
+        """A stand-in for one number a row, or for an array of this shape."""
+        return Value(self, name, np.zeros((2, *shape)))
+
+    def sum_of_trees(self, booster: str, X: Any) -> Any:
+        self.steps.append((f"Trees {booster}", [X.name], f"v{len(self.steps)}"))
+        return self.input(self.steps[-1][2])
 
     def apply(self, operation: str, *inputs: Any) -> "Value":
         values = [v if isinstance(v, Value) else self._constant(v) for v in inputs]
@@ -31,6 +35,15 @@ class Graph:
         with np.errstate(all="ignore"):
             example = OPERATIONS[operation](*(v.example for v in values))
         return Value(self, self.steps[-1][2], np.zeros(example.shape))
+
+    def pruned(self, *outputs: "Value") -> "Graph":
+        """With only what these need."""
+        needed, steps = {value.name for value in outputs}, []
+        for step in self.steps[::-1]:
+            if step[2] in needed:
+                needed.update(step[1])
+                steps.append(step)
+        return Graph({n: v for n, v in self.constants.items() if n in needed}, steps[::-1])
 
     def _constant(self, values: Any) -> "Value":
         name = f"c{len(self.constants)}"
@@ -141,6 +154,7 @@ def _gammaln(x: Any) -> Any:
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{function: _step(name) for name, function in OPERATIONS.items()},
     np.less: _step("Less"),
+    np.isnan: _step("IsNaN"),
     np.greater: lambda a, b: np.less(b, a),
     np.less_equal: lambda a, b: 1 - np.less(b, a),
     np.equal: lambda a, b: 1 - np.less(a, b) - np.less(b, a),

@@ -1,19 +1,17 @@
-"""Build one ONNX model from the converted trees and the graph."""
+"""Build one ONNX model from the trees and the graph."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import onnxmltools
 from onnx import TensorProto, helper, numpy_helper
-from onnxmltools.convert.common.data_types import FloatTensorType
 
-from .._backends.protocol import CategorySplit, Forest
+from .._backends.protocol import CategorySplit, Forest, Tree
 from .graph import Graph
 
-OPSET, IR_VERSION = 17, 8
-CONVERTERS = {"xgboost": onnxmltools.convert_xgboost, "lightgbm": onnxmltools.convert_lightgbm}
+OPSET, ML_OPSET, IR_VERSION = 17, 3, 8
+DOUBLE = TensorProto.DOUBLE
 
 
 class _Builder:
@@ -21,7 +19,7 @@ class _Builder:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
-    def constant(self, values: Any, dtype: Any, name: str | None = None) -> str:
+    def constant(self, values: Any, dtype: Any = np.float64, name: str | None = None) -> str:
         name = name or f"k{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
@@ -39,18 +37,17 @@ class _Builder:
         options: dict[str, Any] = {}
         if operation in ("Columns", "Lookup", "Entries"):
             inputs = [inputs[0], self.add("Cast", inputs[1:], to=TensorProto.INT64)]
-            operation, options = (
-                "GatherElements" if operation == "Entries" else "Gather",
-                {"axis": -1},
-            )
-        elif operation == "Less":
-            operation, inputs, options = (
-                "Cast",
-                [self.add("Less", inputs)],
-                {"to": TensorProto.DOUBLE},
-            )
-        elif operation == "Where":
-            inputs = [self.add("Cast", inputs[:1], to=TensorProto.BOOL), *inputs[1:]]
+            operation = "GatherElements" if operation == "Entries" else "Gather"
+            options = {"axis": -1}
+        elif operation in ("Less", "IsNaN"):
+            # Older runtimes test only float32 for NaN.
+            if operation == "IsNaN":
+                inputs = [self.add("Cast", inputs, to=TensorProto.FLOAT)]
+            operation, inputs, options = "Cast", [self.add(operation, inputs)], {"to": DOUBLE}
+        elif operation in ("Where", "Blank"):
+            blank = [self.constant(np.nan)] if operation == "Blank" else []
+            inputs = [self.add("Cast", inputs[:1], to=TensorProto.BOOL), *blank, *inputs[1:]]
+            operation = "Where"
         elif operation in ("Sum", "Expand"):
             options = {"keepdims": 0} if operation == "Sum" else {}
             operation = "ReduceSum" if operation == "Sum" else "Unsqueeze"
@@ -64,69 +61,88 @@ class _Builder:
             options = {"axis": -1}
         self.add(operation, inputs, output, **options)
 
-    def with_indicators(self, features: str, splits: list[CategorySplit]) -> str:
-        """The features, and then a column for each of the splits, which must be sorted."""
+    def sum_of_trees(self, trees: list[Tree], features: str, width: int, output: str) -> None:
+        """This operator has no split on categories, so each such split reads a further column."""
+        splits = sorted({split for tree in trees for split in tree.categories.values()})
+        position = {split: width + i for i, split in enumerate(splits)}
+        sizes = [len(tree.left) for tree in trees]
+        column, value, left, right, missing_left = map(
+            np.concatenate, list(zip(*trees, strict=True))[:5]
+        )
+        tree_ids, starts = np.repeat(np.arange(len(trees)), sizes), np.cumsum([0, *sizes])
+        node_ids, is_leaf = np.arange(len(left)) - starts[tree_ids], left < 0
+        for start, tree in zip(starts, trees, strict=False):
+            for node, split in tree.categories.items():
+                column[start + node], value[start + node] = position[split], 0.5
+        summed = self.add(
+            "TreeEnsembleRegressor",
+            [self._with_indicators(features, splits)],
+            domain="ai.onnx.ml",
+            n_targets=1,
+            nodes_treeids=tree_ids.tolist(),
+            nodes_nodeids=node_ids.tolist(),
+            nodes_modes=np.where(is_leaf, "LEAF", "BRANCH_LEQ").tolist(),
+            nodes_featureids=(column * ~is_leaf).tolist(),
+            nodes_values_as_tensor=numpy_helper.from_array(value),
+            nodes_truenodeids=(left * ~is_leaf).tolist(),
+            nodes_falsenodeids=(right * ~is_leaf).tolist(),
+            nodes_missing_value_tracks_true=missing_left.astype(int).tolist(),
+            target_treeids=tree_ids[is_leaf].tolist(),
+            target_nodeids=node_ids[is_leaf].tolist(),
+            target_ids=[0] * is_leaf.sum(),
+            target_weights_as_tensor=numpy_helper.from_array(value[is_leaf]),
+        )
+        self.step("Sum", [self.add("Cast", [summed], to=DOUBLE)], output)
+
+    def _with_indicators(self, features: str, splits: list[CategorySplit]) -> str:
+        """The features, and then a column for each of the sorted splits, which is 1 to go right."""
         parts = [features]
         for column in sorted({split.column for split in splits}):
             own = [split for split in splits if split.column == column]
             other = max(max(split.codes, default=0) for split in own) + 1
-            # A row for each code, one for any higher, and a last one for a missing value.
-            table = np.array(
-                [
-                    [*(np.isin(np.arange(other + 1), s.codes) == s.go_right), s.missing_right]
-                    for s in own
-                ]
-            ).T
+            # A row for each code, one for any other, and a last one for a missing value.
+            table = [
+                [*(np.isin(np.arange(other + 1), s.codes) == s.go_right), s.missing_right]
+                for s in own
+            ]
             code = self.add("Gather", [features, self.constant(column, np.int64)], axis=1)
-            is_known = self.add("GreaterOrEqual", [code, self.constant(0, np.float32)])
-            code = self.add("Min", [code, self.constant(other, np.float32)])
-            code = self.add("Where", [is_known, code, self.constant(other + 1, np.float32)])
+            is_number, is_negative = (
+                self.add("Equal", [code, code]),
+                self.add("Less", [code, self.constant(0)]),
+            )
+            code = self.add("Min", [code, self.constant(other)])
+            code = self.add("Where", [is_negative, self.constant(other), code])
+            code = self.add("Where", [is_number, code, self.constant(other + 1)])
             rows = self.add("Cast", [code], to=TensorProto.INT64)
-            found = self.add("Gather", [self.constant(table, np.uint8), rows], axis=0)
-            parts.append(self.add("Cast", [found], to=TensorProto.FLOAT))
+            found = self.add("Gather", [self.constant(np.transpose(table), np.uint8), rows], axis=0)
+            parts.append(self.add("Cast", [found], to=DOUBLE))
         return self.add("Concat", parts, axis=1)
 
 
 def build(forests: Mapping[str, Forest], graph: Graph, description: Mapping[str, Any]) -> bytes:
-    builder, width, features = _Builder(), len(description["columns"]), "X"
-    if description["missing"] is not None:
-        is_missing = builder.add(
-            "Equal", ["X", builder.constant(description["missing"], np.float32)]
-        )
-        features = builder.add("Where", [is_missing, builder.constant(np.nan, np.float32), "X"])
-    for name, forest in forests.items():
-        # The converters copy a subtree for each category in a split, so they get none.
-        booster, splits = forest.on_numbers()
-        types = [("X", FloatTensorType([None, width + len(splits)]))]
-        converted = CONVERTERS[description["backend"]](booster, initial_types=types)
-        (trees,) = (n for n in converted.graph.node if n.op_type == "TreeEnsembleRegressor")
-        trees.input[:], trees.output[:] = (
-            [builder.with_indicators(features, splits)],
-            [f"{name}_trees"],
-        )
-        trees.name = f"{name}_booster"
-        builder.nodes.append(trees)
-        builder.step("Sum", [builder.add("Cast", [f"{name}_trees"], to=TensorProto.DOUBLE)], name)
-    inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, ["rows", width])]
+    builder, width = _Builder(), len(description["columns"])
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(description["dtype"]))
+    inputs = [helper.make_tensor_value_info("X", kind, ["rows", width])]
+    renamed = {"X": builder.add("Cast", ["X"], to=DOUBLE)}
     for name in description["offsets"]:
-        given = name if name == "exposure" else f"base_margin_{name}"
-        inputs.append(helper.make_tensor_value_info(given, TensorProto.DOUBLE, ["rows"]))
-        builder.add("Identity", [given], f"offset_{name}")
+        renamed[f"offset_{name}"] = name if name == "exposure" else f"base_margin_{name}"
+        inputs.append(helper.make_tensor_value_info(renamed[f"offset_{name}"], DOUBLE, ["rows"]))
     for name, values in graph.constants.items():
-        builder.constant(values, np.float64, name)
-    for step in graph.steps:
-        builder.step(*step)
-    builder.add("Identity", [description["outputs"]["mean"]], "mean")
-    builder.add("Identity", [description["outputs"]["quantiles"]], "quantiles")
-    outputs = [
-        helper.make_tensor_value_info("mean", TensorProto.DOUBLE, ["rows"]),
-        helper.make_tensor_value_info(
-            "quantiles", TensorProto.DOUBLE, ["rows", len(description["levels"])]
-        ),
-    ]
+        builder.constant(values, name=name)
+    trees = {f"Trees {name}": forest.trees() for name, forest in forests.items()}
+    for operation, names, output in graph.steps:
+        names = [renamed.get(name, name) for name in names]
+        if operation in trees:
+            builder.sum_of_trees(trees[operation], names[0], width, output)
+        else:
+            builder.step(operation, names, output)
+    shapes = {"mean": ["rows"], "quantiles": ["rows", len(description["levels"])]}
+    for name in shapes:
+        builder.add("Identity", [description["outputs"][name]], name)
+    outputs = [helper.make_tensor_value_info(name, DOUBLE, shape) for name, shape in shapes.items()]
     model = helper.make_model(
         helper.make_graph(builder.nodes, "sngbm", inputs, outputs, builder.constants),
-        opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 1)],
+        opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)],
         ir_version=IR_VERSION,
         producer_name="sngbm-plugins",
     )

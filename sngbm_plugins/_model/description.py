@@ -14,11 +14,13 @@ from .._backends import BACKENDS, ESTIMATORS, backend_of
 from .._backends.config import parameters_of, thread_count
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Column, Schema
+from .._risk.news import News, Shift
 from ..families import Family
 from ..families._base import FAMILIES
 from .calibration_entry import build_calibration, describe_calibration
 from .earlier import format1, format2
 from .exposure import Exposure
+from .familiar import Familiar
 from .given_mean import ForecastScale
 from .model import Model, Parameter
 
@@ -40,6 +42,8 @@ def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
         "calibration": describe_calibration(model.calibration),
         "given": model.given and asdict(model.given),
         "exposure": model.exposure and asdict(model.exposure),
+        "familiar": model.familiar and asdict(model.familiar),
+        "news": asdict(model.news),
         "is_censored": model.is_censored,
         "offset_names": model.offset_names,
         "rounds": model.rounds,
@@ -74,6 +78,8 @@ def build(
         calibration=build_calibration(saved["calibration"], family, arguments.get("calibration")),
         given=saved["given"] and ForecastScale(**saved["given"]),
         exposure=saved["exposure"] and Exposure(**_with_tuples(saved["exposure"])),
+        familiar=saved["familiar"] and Familiar(**saved["familiar"]),
+        news=_build_news(**_with_tuples(saved["news"])),
         is_censored=saved["is_censored"],
         offset_names=tuple(saved["offset_names"]),
         rounds=saved["rounds"],
@@ -92,6 +98,10 @@ def build(
     if isinstance(arguments.get("distribution"), dict):
         arguments["distribution"] = build_family(arguments["distribution"], source)
     return model, arguments
+
+
+def _build_news(periods: tuple[str, ...] = (), **shifts: Any) -> News:
+    return News(periods, **{name: Shift(**fields) for name, fields in shifts.items()})
 
 
 def _as_json(value: Any) -> Any:

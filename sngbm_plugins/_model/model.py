@@ -1,23 +1,30 @@
 """A fitted model: what prediction, export and saving need, and nothing of training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
+from scipy import sparse
 
-from .._arrays import Affine, Array, Raw
+from .._arrays import Affine, Array, Raw, blocks, take
+from .._backends import BACKENDS
 from .._backends.config import thread_count
 from .._backends.forecaster import Forecaster
 from .._backends.protocol import Forest, Start
 from .._calibration.calibration import Calibration, has_error_shape
+from .._calibration.widening import DOUBT, ZERO_DOUBT
+from .._collective import Collective
 from .._data.fingerprint import Fingerprint, Format1Fingerprint
 from .._data.schema import Schema
 from .._data.targets import EXPOSURE
 from .._distributions.blockwise import BLOCK_ROWS
+from .._distributions.joined import JoinedPredictive
 from .._distributions.predictive import Predictive
+from .._risk.news import News
 from ..families import Family
-from .exposure import Exposure, check_exposure
+from .exposure import Exposure, check_exposure, has_log_mu
+from .familiar import Familiar, learn_familiar, with_new_codes
 from .given_mean import ForecastScale
 from .served import Served
 
@@ -51,6 +58,9 @@ class Model:
     given: ForecastScale | None = None
     is_censored: bool = False
     exposure: Exposure | None = None
+    # None where the features were sparse or hidden in a native matrix, and in older files.
+    familiar: Familiar | None = None
+    news: News = field(default_factory=News)
 
     @property
     def family(self) -> Family:
@@ -88,7 +98,11 @@ class Model:
         if self.calibration.predicts_mu:
             mu = self.parameters["mu"]
             return self.served.predict({"mu": mu.scaling(mu.trees(X))}, offsets)
-        return self.served.predict(*self.outputs(X, offsets))
+        outputs, own_offsets = self.outputs(X, offsets)
+        forecast = self.served.predict(outputs, own_offsets)
+        if len(rows := self.unfamiliar_rows(X)):
+            forecast[rows] = self.served.predict(*self._in_doubt(X[rows], take(offsets, rows)))
+        return forecast
 
     def outputs(self, X: Any, offsets: Raw) -> tuple[dict[str, Array], Raw]:
         """The boosters' outputs before calibration, and the offsets that they do not yet hold."""
@@ -118,12 +132,56 @@ class Model:
         # Counting the cores takes a tenth of one row's time, and one block needs no threads.
         threads = thread_count(self.threads) if X.shape[0] > BLOCK_ROWS else 1
         dist = self.served.in_blocks(outputs, own_offsets, threads)
+        if len(rows := self.unfamiliar_rows(X)):
+            wider = self.served.in_blocks(*self._in_doubt(X[rows], take(offsets, rows)), threads)
+            others = np.delete(np.arange(len(dist)), rows)
+            dist = JoinedPredictive([dist[others], wider], [others, rows], dist.params)
         if self.given and has_error_shape(self.family):
             # As for every model, `params` are what the exported boosters give.
             is_rate = self.exposure is not None and EXPOSURE not in offsets
             forecast = self.forecaster.forecast(X, offsets["mu"]) if is_rate else None
             dist.params["mu"] = outputs["mu"] if forecast is None else self.given(forecast)
         return dist
+
+    def dense(self, X: Any) -> Array:
+        """The features as `familiar` reads them."""
+        return with_new_codes(X, self.schema, BACKENDS[self.backend].ABSENT)
+
+    def unfamiliar_rows(self, X: Any) -> Array:
+        if self.familiar is None:
+            return np.empty(0, int)
+        parts = (
+            self.familiar.cells(self.dense(X[p])) for p in blocks(np.empty((X.shape[0], 0)), 4_096)
+        )
+        return np.flatnonzero(np.concatenate([cells.any(axis=1) for cells in parts]))
+
+    def _in_doubt(self, X: Any, offsets: Raw) -> tuple[dict[str, Array], Raw]:
+        """`outputs` for unfamiliar rows."""
+        assert self.familiar is not None
+        gaps = self.familiar.gaps(X := self.dense(X))
+        filled = self.familiar.filled(X, *gaps).astype(X.dtype)
+        filled[(filled < 0) & self.schema.is_listed] = np.nan
+        outputs, offsets = self.outputs(filled, offsets)
+        return outputs | self.familiar.doubts(X, *gaps), offsets
+
+    def learning_columns(
+        self, X: Any, folds: list[tuple[Array, Array]], workers: Collective
+    ) -> Self:
+        """With what the training rows show of each column."""
+
+        def outputs(rows: Array) -> Raw:
+            own = {n: p for n, p in self.parameters.items() if n in (first, "zero")}
+            found = {name: self.scaling(name)(p.trees(rows)) for name, p in own.items()}
+            if self.given:
+                forecast = self.given(self.forecaster.respond(found[first]))
+                found[first] = self.calibration.correction(first)(forecast)
+            return {DOUBT if name == first else ZERO_DOUBT: v for name, v in found.items()}
+
+        if X is None or sparse.issparse(X):
+            return self
+        first, on_logs = self.family.parameters[0], has_log_mu(self.family)
+        familiar = learn_familiar(X, self.schema, folds, outputs, on_logs, workers)
+        return replace(self, familiar=familiar)
 
     def contributions(self, name: str, X: Any, offsets: Raw) -> Array:
         """SHAP values, with the intercept and any offset in the last column."""

@@ -11,7 +11,7 @@ from .._calibration.calibration import Calibration, has_error_shape
 from .._calibration.fit import Request, fit_calibration
 from .._calibration.support import check_bounds
 from .._calibration.unseen import Unseen
-from .._calibration.update import update
+from .._calibration.update import Step, update
 from .._data.targets import EXPOSURE, Targets
 from .._distributions.blockwise import BLOCK_ROWS, BlockwisePredictive
 from .._distributions.predictive import Predictive
@@ -40,12 +40,12 @@ class Served:
         params = fitted.params(outputs, exposure.offsets(offsets, fitted.family))
         return BlockwisePredictive(params, self.distribution, [outputs, offsets], threads)
 
-    def updated(self, request: Request, rows: Unseen) -> Calibration:
+    def updated(self, request: Request, rows: Unseen, step: Step | None) -> Calibration:
         """The calibration after these newer rows, whose targets are as the user gave them."""
         if (exposure := self.exposure) is not None:
             rows = replace(rows, targets=exposure.for_boosting(rows.targets, request.family))
             rows = exposure.for_calibration(rows, request.family)
-        return update(self.calibration, request, rows)
+        return update(self.calibration, request, rows, step)
 
     def predict(self, outputs: Raw, offsets: Raw) -> Array:
         if self.exposure is None:

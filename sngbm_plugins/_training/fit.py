@@ -92,7 +92,7 @@ def fit_model(
     # 4. The model.
     if settings.cv_is_automatic:
         boosting.give_the_mean_all_rows_if_it_needs_them()
-    return Model(
+    model = Model(
         backend=config.backend,
         schema=data.schema,
         parameters={name: boosting.parameter(name, may_average) for name in calibration.boosters},
@@ -107,6 +107,8 @@ def fit_model(
         exposure=exposure,
         is_censored=original.censoring is not None and workers.count(original.censoring != 0) > 0,
     )
+    folds = [(s.train, s.test) for s in layout.main if s.test is not None and not layout.in_sample]
+    return model.learning_columns(X, folds, workers)
 
 
 def _split(

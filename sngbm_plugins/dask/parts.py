@@ -14,7 +14,8 @@ from .._backends import BACKENDS, fitted_schema
 from .._backends.config import Config
 from .._cluster.worker import Job, Shard
 from .._data import frames
-from .._data.categories import categorical_column, category_key
+from .._data.categories import categorical_column
+from .._data.matching import category_key
 from .._data.schema import Column, Schema
 from .._data.targets import EXPOSURE, Targets, read_targets
 

@@ -25,5 +25,6 @@ FOREST: type[Forest] = LightGBMForest
 FORECASTER: Any = LightGBMForecaster
 READS_ORDER = True
 WIDE_FLOATS = True
+ABSENT = 0.0
 EVAL_PREFIX = "valid_"
 make_callbacks = LightGBMCallbacks

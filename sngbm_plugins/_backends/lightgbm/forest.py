@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..._arrays import Array
 from ..._data.schema import Schema
-from ..protocol import CategorySplit, Forest, Start
+from ..protocol import CategorySplit, Forest, Start, Tree
 
 Block = dict[str, str]
 # The bits of a split's decision_type.
@@ -71,21 +71,8 @@ class LightGBMForest(Forest):
     def sum_of_trees(self, X: Any) -> Array:
         return self.predict(X)
 
-    def on_numbers(self) -> tuple[lgb.Booster, list[CategorySplit]]:
-        header, trees = _parse(self.booster)
-        found = [dict(_category_splits(tree)) for tree in trees]
-        splits, first = (
-            sorted({s for own in found for s in own.values()}),
-            self.booster.num_feature(),
-        )
-        position = {split: first + i for i, split in enumerate(splits)}
-        for tree, own in zip(trees, found, strict=True):
-            _split_numbers(tree, {node: position[split] for node, split in own.items()})
-        width = first + len(splits)
-        header.pop("monotone_constraints", None)
-        header |= {"max_feature_idx": str(width - 1), "feature_infos": " ".join(["none"] * width)}
-        header["feature_names"] = " ".join(f"f{i}" for i in range(width))
-        return _assemble(header, trees), splits
+    def trees(self) -> list[Tree]:
+        return [_as_tree(tree) for tree in _parse(self.booster)[1]]
 
 
 def served_categories(schema: Schema) -> dict[str, list[Any]]:
@@ -127,24 +114,21 @@ def _with_declared_codes(tree: Block, schema: Schema) -> Block:
     return tree
 
 
-def _split_numbers(tree: Block, indicators: dict[int, int]) -> None:
-    """Every split becomes one on a float32 number that says where NaN goes."""
-    kinds, columns = _numbers(tree, "decision_type"), _numbers(tree, "split_feature")
-    if (
-        tree.get("is_linear") == "1"
-        or (kinds & (ZERO_IS_MISSING | IS_CATEGORICAL) == ZERO_IS_MISSING).any()
-    ):
+def _as_tree(tree: Block) -> Tree:
+    """LightGBM numbers its leaves apart, from -1 down. Here they follow the splits."""
+    kinds, leaves = _numbers(tree, "decision_type"), _numbers(tree, "leaf_value", float)
+    zero_is_missing = kinds & (ZERO_IS_MISSING | IS_CATEGORICAL) == ZERO_IS_MISSING
+    if tree.get("is_linear") == "1" or zero_is_missing.any():
         raise ValueError("ONNX cannot hold linear_tree or zero_as_missing. Use export.to_folder.")
-    exact = np.clip(_numbers(tree, "threshold", float), -3e38, 3e38)
-    exact[list(indicators)], columns[list(indicators)] = 0.5, list(indicators.values())
+    threshold, none = _numbers(tree, "threshold", float), np.full(len(leaves), -1)
+    children = (_numbers(tree, key) for key in ("left_child", "right_child"))
+    left, right = (np.r_[np.where(c < 0, len(kinds) + ~c, c), none] for c in children)
     # Where training had no NaN, LightGBM reads one as 0.
-    goes_left = np.where(kinds & NAN_IS_MISSING, kinds & MISSING_GOES_LEFT > 0, exact >= 0)
-    rounded = exact.astype(np.float32)
-    rounded = np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded)
-    tree.update(num_cat="0", split_feature=_text(columns), threshold=_text(rounded.astype(float)))
-    tree["decision_type"] = _text(NAN_IS_MISSING + MISSING_GOES_LEFT * goes_left)
-    for key in ("cat_boundaries", "cat_threshold"):
-        tree.pop(key, None)
+    goes_left = np.where(kinds & NAN_IS_MISSING, kinds & MISSING_GOES_LEFT > 0, threshold >= 0)
+    column, value = np.r_[_numbers(tree, "split_feature"), none], np.r_[threshold, leaves]
+    return Tree(
+        column, value, left, right, np.r_[goes_left, none > 0], dict(_category_splits(tree))
+    )
 
 
 def _text(values: Array) -> str:

@@ -25,5 +25,6 @@ FOREST: type[Forest] = XGBoostForest
 FORECASTER: Any = XGBoostForecaster
 READS_ORDER = False
 WIDE_FLOATS = False
+ABSENT = float("nan")
 EVAL_PREFIX = "validation_"
 make_callbacks = XGBoostCallbacks

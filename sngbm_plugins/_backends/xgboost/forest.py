@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xgboost as xgb
+from scipy import sparse
 
 from ..._arrays import Array
 from ..._data.frames import category_labels
 from ..._data.schema import Column, Schema
-from ..protocol import CategorySplit, Forest, Start
+from ..protocol import CategorySplit, Forest, Start, Tree
 from . import ubjson
 from .internals import category_table, trees_and_dropout_weights
 
@@ -58,7 +59,9 @@ class XGBoostForest(Forest):
         return self.booster.inplace_predict(X, predict_type="margin", validate_features=False)
 
     def contributions(self, X: Any) -> Array:
-        matrix = xgb.DMatrix(X, feature_types=self.booster.feature_types, enable_categorical=True)
+        matrix = xgb.DMatrix(
+            _finite(X), feature_types=self.booster.feature_types, enable_categorical=True
+        )
         return self.booster.predict(matrix, pred_contribs=True, validate_features=False)
 
     def splits_and_gains(self) -> tuple[Array, Array]:
@@ -96,28 +99,32 @@ class XGBoostForest(Forest):
 
     def from_margin(self, X: Any, margin: Array, **options: Any) -> Array:
         """Not by `inplace_predict`, which adds a margin wrongly for dart."""
-        matrix = xgb.DMatrix(X, base_margin=margin)
+        matrix = xgb.DMatrix(_finite(X), base_margin=margin)
         return self.booster.predict(matrix, validate_features=False, **options)
 
-    def on_numbers(self) -> tuple[xgb.Booster, list[CategorySplit]]:
-        document = _document(self.booster)
-        trees = _scaled_by_dropout(document)
-        found = [dict(_category_splits(tree)) for tree in trees]
-        splits = sorted({split for own in found for split in own.values()})
-        first = self.booster.num_features()
-        position = {split: first + i for i, split in enumerate(splits)}
-        blank = {k: v for k, v in _empty_tree(document).items() if k.startswith("categories")}
-        for tree, own in zip(trees, found, strict=True):
-            tree.update(blank, split_type=np.zeros_like(tree["split_type"]))
-            tree.update({key: tree[key].copy() for key in ("split_indices", "split_conditions")})
-            tree["split_indices"][list(own)] = [position[split] for split in own.values()]
-            tree["split_conditions"][list(own)] = 0.5
-            tree["tree_param"]["num_feature"] = str(first + len(splits))
-        # In a new model, which has no objective, start value, names or categories.
-        width = np.zeros((1, first + len(splits)))
-        return _assemble(
-            _document(xgb.train({"base_score": 0}, xgb.DMatrix(width, [0]), 1)), trees
-        ), splits
+    def trees(self) -> list[Tree]:
+        return [_as_tree(tree) for tree in _scaled_by_dropout(_document(self.booster))]
+
+
+def _as_tree(tree: Json) -> Tree:
+    column, left, right = (
+        tree[key].astype(int) for key in ("split_indices", "left_children", "right_children")
+    )
+    # XGBoost goes left under its threshold, and not on it.
+    value = tree["split_conditions"].astype(float)
+    value = np.where(left < 0, value, np.nextafter(value, -np.inf))
+    return Tree(column, value, left, right, tree["default_left"] > 0, dict(_category_splits(tree)))
+
+
+def _finite(X: Any) -> Any:
+    """A DMatrix refuses an infinity, which goes the same way as the largest number."""
+    if not np.isinf(X.data if sparse.issparse(X) else X).any():
+        return X
+    return (
+        X.minimum(FLOAT32_MAX).maximum(-FLOAT32_MAX)
+        if sparse.issparse(X)
+        else X.clip(-FLOAT32_MAX, FLOAT32_MAX)
+    )
 
 
 def served_categories(schema: Schema) -> dict[str, list[Any]]:

@@ -27,6 +27,8 @@ def upgrade(saved: Saved) -> Saved:
     return saved | {
         "family": family,
         "exposure": None,
+        "familiar": None,
+        "news": {},
         "calibration": {"format_2": saved["calibration"]},
     }
 

@@ -1,0 +1,69 @@
+"""From the arguments of `calibrate` to an updated model."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._arrays import Array
+from .._calibration.unseen import Unseen
+from .._calibration.update import Step
+from .._collective import ALONE
+from .._data.fingerprint import seen_rows_message
+from .._data.targets import Targets
+from .._distributions.predictive import Predictive
+from .._model.exposure import as_rates
+from .._model.model import Model
+from .._model.served import sizes
+from .._risk.dependence import Dependence
+from .._risk.news import follow
+from .._training.given import frozen_forecast
+from .._training.settings import Settings, calibration_request
+
+
+def refuse_seen_rows(model: Model, X: Any, targets: Targets) -> None:
+    counted = targets.weight > 0
+    if seen := max((f.seen(X, targets.y, counted) for f in model.fingerprints), default=0):
+        raise ValueError(seen_rows_message(seen, int(counted.sum())))
+    if model.given:
+        frozen_forecast(model.forecaster, X[counted], as_rates(targets).take(counted))
+
+
+def recalibrated(
+    model: Model,
+    settings: Settings,
+    X: Any,
+    targets: Targets,
+    groups: Array | None,
+    period: Any,
+    dependence: Dependence | None,
+) -> Model:
+    if model.familiar is not None:
+        model = replace(model, familiar=model.familiar.extended(model.dense(X[targets.weight > 0])))
+    if period is None and dependence is None:
+        return _updated(model, settings, X, targets, groups, None)
+
+    def update(rows: Array, step: Step) -> Predictive:
+        nonlocal model
+        own = targets.take(rows)
+        model = _updated(
+            model, settings, X[rows], own, None if groups is None else groups[rows], step
+        )
+        return model.distribution(X[rows], own.offsets)
+
+    dist = model.distribution(X, targets.offsets)
+    news = follow(model.news, dist, targets, period, dependence, update)
+    return replace(model, news=news)
+
+
+def _updated(
+    model: Model, settings: Settings, X: Any, targets: Targets, groups: Any, step: Step | None
+) -> Model:
+    # A given mean holds its offset, which may stand for an exposure.
+    offsets = model.given_mu(targets.y, targets.offsets)[1] if model.given else targets.offsets
+    own = replace(targets, offsets=offsets)
+    rows = Unseen.of(lambda r: model.outputs(X[r], targets.take(r).offsets)[0], own, groups)
+    own = sizes(own, model.exposure, model.family, settings.bounds)
+    request = calibration_request(own, model.family, settings.calibration, settings.bounds, ALONE)
+    request = replace(request, monotone=settings.monotone, is_given=model.given is not None)
+    calibration = model.served.updated(request, rows, step)
+    parameters = {name: model.parameters[name] for name in calibration.boosters}
+    return replace(model, calibration=calibration, parameters=parameters)
