@@ -3,7 +3,7 @@ PYTHON ?= python3
 NEWER_PYTHON ?= python3.12
 VENV ?= .venv
 
-.PHONY: demo test lint docs test-hosts test-versions test-oldest test-newest bench
+.PHONY: demo test lint docs test-hosts test-versions test-oldest test-newest test-mlforecast bench
 
 demo: $(VENV)-demo/ready
 	$(VENV)-demo/bin/python examples/revenue_forecast.py $(PANEL)
@@ -24,14 +24,26 @@ docs: $(VENV)/ready
 test-hosts: $(VENV)/ready
 	$(VENV)/bin/python -m pytest tests/hosts/across_hosts.py
 
+# Each set of versions also opens the other's models.
 test-versions: test-oldest test-newest
+	folder=$$(mktemp -d) && trap 'rm -r $$folder' EXIT && for pair in oldest:newest newest:oldest; do \
+		$(VENV)-$${pair%:*}/bin/python tests/versions/exchange.py write $$folder/$$pair && \
+		$(VENV)-$${pair#*:}/bin/python tests/versions/exchange.py read $$folder/$$pair || exit 1; \
+	done
+	$(VENV)-newest/bin/python -m pytest tests/versions/fresh_mlflow.py
 
 test-oldest test-newest: test-%: $(VENV)-%/ready
-	$(VENV)-$*/bin/python -m pytest
+	OMP_WAIT_POLICY=passive $(VENV)-$*/bin/python -m pytest -n 2 --dist loadfile
+
+# mlforecast needs pandas 2, so it goes into a folder of its own.
+test-mlforecast: $(VENV)/ready
+	$(VENV)/bin/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/mlforecast \
+		mlforecast coreforecast utilsforecast "pandas<3" pytz tzdata
+	PYTHONPATH=$(VENV)/mlforecast $(VENV)/bin/python -m pytest -k mlforecast tests/test_other_tools.py
 
 bench: $(VENV)-bench/ready
 	for name in everyday totals cost drop_in random_configs accuracy speed paper likelihoods \
-			lending panels serving cluster; do \
+			lending risk panels serving cluster; do \
 		$(VENV)-bench/bin/python benchmarks/$$name.py || exit 1; \
 	done
 

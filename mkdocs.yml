@@ -10,6 +10,7 @@ nav:
   - Families: families.md
   - Decisions: decisions.md
   - Serving: serving.md
+  - Other tools: tools.md
   - Cluster: cluster.md
   - Method: method.md
   - Benchmarks: benchmarks.md

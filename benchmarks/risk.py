@@ -13,7 +13,6 @@ from xgboost import XGBRegressor
 
 from sngbm_plugins import SNGBMRegressor, families, metrics, portfolio, validation
 from sngbm_plugins.datasets import make_forecast_task
-from sngbm_plugins.forecast import PanelForecaster
 
 CONFIG = XGBRegressor(n_estimators=60, learning_rate=0.15, max_depth=5)
 LEVELS = np.linspace(0.05, 0.95, 10)
@@ -39,12 +38,12 @@ def generated_books():
     """Dependence is learnt from bare PITs, over ten seeds."""
     for kind, share in product(("continuous", "counts", "rare losses"), (0, 0.02, 0.1, 0.3)):
         dist, found = book(kind, rng := np.random.default_rng(0)), []
-        truth = outcomes(dist, share, 20_000, rng).sum(axis=1)
+        truth = outcomes(dist, share, 10_000, rng).sum(axis=1)
         for seed in range(10):
             pit = dist.pit(outcomes(dist, share, 200, rng), seed).ravel()
             period, weight = np.repeat(np.arange(200), len(dist)), np.tile(dist.mean(), 200)
             total = portfolio.total(dist, portfolio.fit_dependence(pit, period, weight))
-            place = total[np.zeros(len(truth), int)].pit(truth)
+            place = total.pit(truth[:, None])
             found.append(
                 (np.mean(abs(place - 0.5) < 0.45), total.ppf(0.99)[0] / np.quantile(truth, 0.99))
             )
@@ -69,17 +68,18 @@ def texas_book():
     panel = data.panel("texas_venues_monthly")
     model, X, y, origin, entity, _ = as_task(panel)
     cv = validation.PeriodSplit(origin, 22, test_size=1)
-    plain = validation.backtest(model, X, y, cv=cv, groups=entity, verbose=False)
-    plain = plain.assign(origin=origin[plain.index], horizon=1)
-    ours = PanelForecaster(horizon=1).backtest(panel, origins=22, refits=6)
-    for name, rows in ("a plain model", plain), ("the forecaster", ours):
-        held, widths = [], []
-        for month in np.unique(rows.origin)[4:]:
-            now = rows[rows.origin == month]
-            total = portfolio.total(now, portfolio.fit_dependence(rows[rows.origin < month]))
-            held.append(metrics.coverage([now.y.sum()], total))
-            widths.append(np.ptp(total.interval(0.9)) / 2 / total.mean()[0])
-        print(f"Texas's book, {name}: {sum(held):.0f} of {len(held)} hold, ±{np.mean(widths):.1%}")
+    rows = validation.backtest(model, X, y, cv=cv, groups=entity, verbose=False)
+    rows = rows.assign(origin=origin[rows.index], horizon=1)
+    held, widths = [], []
+    for month in np.unique(rows.origin)[4:]:
+        now = rows[rows.origin == month]
+        total = portfolio.total(now, portfolio.fit_dependence(rows[rows.origin < month]))
+        held.append(metrics.coverage([now.y.sum()], total))
+        widths.append(np.ptp(total.interval(0.9)) / 2 / total.mean()[0])
+    errors = (rows.groupby("origin").y.sum() / rows.groupby("origin")["mean"].sum() - 1)[4:]
+    print(f"Texas's book: {sum(held):.0f} of {len(held)} hold, at ±{np.mean(widths):.1%}")
+    print(f"Its errors have a root mean square of {np.sqrt(np.mean(errors**2)):.1%}")
+    return rows
 
 
 def replay():
@@ -98,7 +98,8 @@ def replay():
             metrics.coverage_by(y, dist, origin, dependence=d).flag for d in (dependence, None)
         ]
         print(
-            f"{name}, {dependence}: flagged {flags[0].mean():.0%}, or {flags[1].mean():.0%} without"
+            f"{name}, {dependence}: flagged {flags[0].mean():.0%}, "
+            f"or {flags[1].mean():.0%} without it"
         )
 
         def monthly(y, X=X, origin=origin, model=model, months=months, dependence=dependence):
@@ -110,18 +111,16 @@ def replay():
             return np.transpose(found)
 
         fixed = [metrics.pinball(y[origin == m], dist[origin == m], LEVELS).mean() for m in months]
-        print(
-            f"  pinball loss with monthly calibrate over none: {monthly(y)[0].sum() / sum(fixed):.3f}"
-        )
+        print(f"  loss with monthly calibrate over none: {monthly(y)[0].sum() / sum(fixed):.3f}")
         for start in (1, 3, 5, 7) if name.startswith("texas") else ():
             fallen = y * np.where(origin >= months[start], 0.85, 1)
             flag = metrics.coverage_by(fallen, dist, origin, dependence=dependence).flag[start:]
             third = origin == months[start + 2]
             total = monthly(fallen)[1][start + 2]
             print(
-                f"  a fall of 15% from month {start + 1}: flagged in its month {flag.argmax() + 1}; in its "
-                f"third, the total is {total / fallen[third].sum():.3f} of the actual one, and "
-                f"{total / (0.85 * dist[third].mean().sum()):.3f} of 85% of the earlier forecast"
+                f"  a fall of 15% from month {start + 1}: flagged in month {flag.argmax() + 1}. "
+                f"In its third, the total is {total / fallen[third].sum():.3f} of the actual one, "
+                f"and {total / (0.85 * dist[third].mean().sum()):.3f} of 85% of the first forecast"
             )
 
 
@@ -150,8 +149,8 @@ def blanked_columns():
         model.model_ = dataclasses.replace(model.model_, familiar=None)
         loss /= metrics.pinball(outcome, model.predict_dist(new), LEVELS).mean()
         print(
-            f"{name}, {type(config).__name__}: at worst {breaches[worst]:.1%} pass a limit ({worst}); "
-            f"ordinary rows: {flagged:.1%} flagged, pinball loss {loss:.4f} of that without widening"
+            f"{name}, {type(config).__name__}: at worst {breaches[worst]:.1%} pass a limit "
+            f"({worst}). Of ordinary rows {flagged:.1%} are flagged, and the loss is {loss:.4f}"
         )
 
 
@@ -167,9 +166,7 @@ def equal_models():
             )
             dists = (families.LogNormal().distribution({"mu": mu, "psi": 0 * mu}) for mu in errors)
             found.append(metrics.compare(y, *dists, period if shared else None, score=0.9).p_value)
-        print(
-            f"{periods} periods, shared error {shared}: differ in {np.mean(np.less(found, 0.05)):.1%}"
-        )
+        print(f"{periods} periods, shared error {shared}: {np.mean(np.less(found, 0.05)):.1%}")
 
 
 PARTS = {

@@ -2,13 +2,16 @@
 
 import itertools
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from ._arrays import Array, take
+from ._estimators.frozen import frozen_parts
 from ._estimators.regressor import SNGBMRegressor, as_local
 from ._model.served import Served
 from .forecast import PanelForecaster
@@ -24,7 +27,7 @@ def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.Dat
     Parameters
     ----------
     model : fitted SNGBMRegressor, its Spark or Dask twin, or a PanelForecaster
-        The model.
+        The model, which may end a Pipeline. Its features are then those that the steps give it.
     kind : {"gain", "weight", "total_gain"}, default "gain"
         The average gain of a feature's splits, their number, or their total gain.
     normalize : bool, default True
@@ -36,12 +39,12 @@ def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.Dat
         A row for each feature, the most important for the mean first. The columns are
         ``mean_importance``, ``variance_importance``, and one for any other parameter.
     """
-    local = as_local(model.model_ if isinstance(model, PanelForecaster) else model)
+    local, _, names = _opened(model.model_ if isinstance(model, PanelForecaster) else model, None)
     columns = {
         _IMPORTANCE_COLUMNS.get(name, f"{name}_importance"): local.feature_importance(name, kind)
         for name in local.family_.parameters
     }
-    table = pd.DataFrame(columns, index=pd.Index(local.model_.schema.feature_names, name="feature"))
+    table = pd.DataFrame(columns, index=pd.Index(names, name="feature"))
     if normalize:
         table /= table.sum().replace(0, 1)
     return table.sort_values(table.columns[0], ascending=False, kind="stable")
@@ -55,7 +58,7 @@ def contributions(
     Parameters
     ----------
     model : fitted SNGBMRegressor, its Spark or Dask twin, or a PanelForecaster
-        The model.
+        The model, which may end a Pipeline. Its features are then those that the steps give it.
     X : array-like or frame of shape (n, p)
         The rows to explain. For a forecaster it is the panel, and the rows are its entities.
     parameter : str, default "mu"
@@ -72,9 +75,9 @@ def contributions(
     """
     if isinstance(model, PanelForecaster):
         X, model = model.inputs(X)[0], model.model_
-    local = as_local(model)
-    values = local.model_.contributions(parameter, *local._inputs(X, base_margin, exposure))
-    return _frame(values, X, local, "bias")
+    local, rows, features = _opened(model, X)
+    values = local.model_.contributions(parameter, *local._inputs(rows, base_margin, exposure))
+    return _frame(values, X, [*features, "bias"])
 
 
 def quantile_contributions(
@@ -89,7 +92,7 @@ def quantile_contributions(
     Parameters
     ----------
     model : fitted SNGBMRegressor, its Spark or Dask twin, or a PanelForecaster
-        The model.
+        The model, which may end a Pipeline. Its features are then those that the steps give it.
     X : array-like or frame of shape (n, p)
         The rows to explain. For a forecaster it is the panel, and the rows are its entities.
     quantile : float
@@ -109,8 +112,8 @@ def quantile_contributions(
     if isinstance(model, PanelForecaster):
         X, baseline = model.inputs(X)
         return quantile_contributions(model.model_, X, quantile).mul(baseline, axis=0)
-    local = as_local(model)
-    fitted, (matrix, given_offsets) = local.model_, local._inputs(X, base_margin, exposure)
+    local, passed_on, features = _opened(model, X)
+    fitted, (matrix, given_offsets) = local.model_, local._inputs(passed_on, base_margin, exposure)
     outputs, offsets = fitted.outputs(matrix, given_offsets)
     calibration, names = fitted.calibration, list(outputs)
     ends, shap = calibration.params(outputs, {}), {}
@@ -145,9 +148,23 @@ def quantile_contributions(
         result[rows] += (
             cells * ((served - values[frozenset(names)][rows]) / cells.sum(axis=1))[:, None]
         )
-    return _frame(np.c_[result, values[frozenset()]], X, local, "baseline")
+    return _frame(np.c_[result, values[frozenset()]], X, [*features, "baseline"])
 
 
-def _frame(values: Array, X: Any, model: SNGBMRegressor, last: str) -> pd.DataFrame:
-    index = X.index if isinstance(X, pd.DataFrame) else None
-    return pd.DataFrame(values, index=index, columns=[*model.model_.schema.feature_names, last])
+def _opened(model: Any, X: Any) -> tuple[SNGBMRegressor, Any, list[str]]:
+    """The model at the end of any Pipeline, the features that it takes, and their names."""
+    steps = []
+    while isinstance(model, Pipeline):
+        steps += [model[:-1]] * (len(model) > 1)
+        X, model = X if X is None or len(model) == 1 else model[:-1].transform(X), model[-1]
+    local = as_local(model)
+    last, schema = frozen_parts(local.estimator)[0] or (steps or [None])[-1], local.model_.schema
+    # Not every step can name what it gives.
+    with suppress(AttributeError):
+        if not schema.named:
+            return local, X, list(last.get_feature_names_out())
+    return local, X, schema.feature_names
+
+
+def _frame(values: Array, X: Any, columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(values, X.index if isinstance(X, pd.DataFrame) else None, columns)

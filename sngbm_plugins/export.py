@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from ._backends import BACKENDS
 from ._backends.protocol import Forest
 from ._data.targets import EXPOSURE
+from ._estimators.frozen import refuse_steps
 from ._estimators.mixin import as_levels
 from ._estimators.regressor import as_local
 from ._export.formulas import mean_and_quantiles
@@ -49,7 +50,7 @@ def to_onnx(
     """
     from ._export.onnx_file import build
 
-    write_whole(path, build(*_describe(as_local(model).model_, quantiles, with_start=False)))
+    write_whole(path, build(*_describe(model, quantiles, with_start=False)))
 
 
 def to_folder(
@@ -69,7 +70,7 @@ def to_folder(
     quantiles : array-like, default (0.05, 0.5, 0.95)
         The levels to serve.
     """
-    forests, graph, description = _describe(as_local(model).model_, quantiles, with_start=True)
+    forests, graph, description = _describe(model, quantiles, with_start=True)
     description |= {
         "steps": graph.steps,
         "constants": {n: v.tolist() for n, v in graph.constants.items()},
@@ -117,9 +118,10 @@ def _earlier_files(folder: Path) -> set[str]:
 
 
 def _describe(
-    model: Model, quantiles: ArrayLike, with_start: bool
+    estimator: Any, quantiles: ArrayLike, with_start: bool
 ) -> tuple[dict[str, Forest], Graph, dict[str, Any]]:
-    levels = as_levels(quantiles)
+    refuse_steps((local := as_local(estimator)).estimator)
+    model, levels = local.model_, as_levels(quantiles)
     if not (len(levels) and np.all((levels > 0) & (levels < 1))):
         raise ValueError(
             f"An export needs levels between 0 and 1, and not these ends: {quantiles!r}."

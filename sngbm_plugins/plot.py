@@ -215,7 +215,7 @@ def coverage_by(
             linewidth=0,
             label=None if count else "flagged",
         )
-        where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+        where: Any = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
         ax.text(place, 0.98, table["test"].iloc[place], rotation=90, size="x-small", **where)
     ax.axhline((1 - coverage) / 2, linestyle="--", color="0.5", label="promised")
     step = len(table) // 30 + 1

@@ -42,12 +42,13 @@ def fit_dependence(
     Parameters
     ----------
     pit : the frame of a back-test, or array-like of shape (n,)
-        Each row's PIT, from a model that had not seen its period. A whole frame also supplies
-        `sample_weight`, and that of `PanelForecaster.backtest` supplies `period` and `overlap`.
+        Each row's PIT, from a model that had not seen its period. The frame of
+        `PanelForecaster.backtest` also supplies `period` and `overlap`.
     period : array-like of shape (n,)
         The period of each row's outcome.
     sample_weight : array-like of shape (n,), optional
-        How much each row sways a total, such as its predicted mean.
+        How much each row sways a total: its predicted deviation, or failing that its mean. A
+        back-test knows the deviations, and uses those by default and in place of its means.
     segment : array-like of shape (n,), optional
         Rows of one segment and period share a further shock.
     entity : array-like of shape (n,), optional
@@ -80,7 +81,8 @@ def fit_dependence(
     """
     dist = kept_by(pit)
     if isinstance(pit, pd.DataFrame) and "pit" in pit:
-        sample_weight = np.abs(pit["mean"]) if sample_weight is None else sample_weight
+        if sample_weight is None and dist is None:
+            sample_weight = pit["std"]
         if period is None and {"origin", "horizon"} <= set(pit.columns):
             period, overlap = pit["origin"], max(int(pit["horizon"].max()), overlap)
         pit = pit["pit"]
@@ -88,6 +90,9 @@ def fit_dependence(
         raise TypeError("fit_dependence needs each row's period, or a forecaster's back-test.")
     pit = as_vector(pit, "pit")
     weight = as_vector(1.0 if sample_weight is None else sample_weight, "sample_weight", len(pit))
+    if dist is not None and (sample_weight is None or np.allclose(weight, abs(dist.mean()))):
+        # Half the mean absolute deviation, which one row's heavy tail cannot swell.
+        weight = dist.expected_excess(dist.mean()) + 1e-300
     check_weights(weight)
     if bad := np.count_nonzero(~((pit >= 0) & (pit <= 1)) & (weight > 0)):
         raise ValueError(f"pit must lie between 0 and 1, but does not in {bad} row(s).")

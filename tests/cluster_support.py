@@ -12,6 +12,13 @@ from sngbm_plugins import SNGBMRegressor, metrics
 
 FEATURES = ["a", "b", "c", "kind"]
 CONFIG = {"n_estimators": 30, "learning_rate": 0.2, "max_depth": 3}
+ENDLESS_FIT = """
+import sys, dask.array, distributed, xgboost
+from sngbm_plugins.dask import DaskSNGBMRegressor
+client = distributed.Client(sys.argv[1])
+X = dask.array.random.random((6_000, 2), chunks=(1_000, 2))
+DaskSNGBMRegressor(xgboost.XGBRegressor(n_estimators=1_000_000, max_depth=2)).fit(X, X[:, 0])
+"""
 
 
 def table(rows, seed):

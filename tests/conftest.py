@@ -1,5 +1,8 @@
 import os
 
+# Before any library that reads these is imported.
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
+
 import hypothesis
 import matplotlib
 import pytest
@@ -7,7 +10,6 @@ from support import TRAIN, estimator
 
 from sngbm_plugins import SNGBMRegressor
 
-os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -7,11 +7,14 @@ from pathlib import Path
 
 import data
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import xgboost as xgb
 from lightgbm import LGBMRegressor
 from xgboost import XGBRegressor
+
+from sngbm_plugins import export
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -26,8 +29,11 @@ needs_data = pytest.mark.skipif(
 )
 
 
-def run_page(page, marker="", **names):
-    """Run the Python blocks of a docs page that follow `marker`, and return their names."""
+def run_page(page, marker="\n", **names):
+    """Run the Python blocks of a docs page that follow `marker`, and return their names.
+
+    By default those are the blocks after an empty line.
+    """
     names["__name__"] = __name__
     for code in re.findall(rf"{marker}\n```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(code, names)
@@ -52,6 +58,21 @@ def native(booster, X, **options):
     """A native booster's ordinary prediction."""
     is_xgboost = isinstance(booster, xgb.Booster)
     return booster.predict(xgb.DMatrix(X, enable_categorical=True, **options) if is_xgboost else X)
+
+
+def by_onnx(model, X, folder, levels, **inputs):
+    """The mean and the quantiles of a frame's rows, by the docs' recipe."""
+    export.to_onnx(model, folder / "model.onnx", levels)
+    session, codes = onnxruntime.InferenceSession(folder / "model.onnx"), {}
+    for name, listed in zip(
+        X, json.loads(session.get_modelmeta().custom_metadata_map["columns"]), strict=True
+    ):
+        codes[name] = X[name]
+        if listed["categories"] is not None:
+            places = pd.Index(listed["categories"]).get_indexer(X[name].astype(object))
+            codes[name] = np.where(X[name].isna(), np.nan, places)
+    dtype = np.float64 if "double" in session.get_inputs()[0].type else np.float32
+    return session.run(None, {"X": pd.DataFrame(codes).astype(dtype).to_numpy(), **inputs})
 
 
 @dataclass

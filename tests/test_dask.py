@@ -2,9 +2,12 @@
 
 import os
 import pickle
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -12,6 +15,7 @@ import pandas as pd
 import pytest
 from cluster_support import (
     CONFIG,
+    ENDLESS_FIT,
     FEATURES,
     TEST,
     TOTAL_ERROR,
@@ -34,7 +38,12 @@ BOTH = ["xgboost", "lightgbm"]
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+    leases = {"lease-timeout": "10s", "lease-validation-interval": "1s"}
+    with (
+        dask.config.set({f"distributed.scheduler.locks.{name}": v for name, v in leases.items()}),
+        LocalCluster(host="127.0.0.1", **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -137,6 +146,21 @@ def test_a_given_mean_is_refused_by_name(client):
 def test_a_bad_label_is_named(client):
     with pytest.raises(ValueError, match="NaN or infinite in 1 row"):
         DaskSNGBMRegressor().fit(*frames(TRAIN.assign(label=TRAIN.label.where(TRAIN.index != 7))))
+
+
+def test_a_killed_client_blocks_no_later_fit(client):
+    doomed = subprocess.Popen([sys.executable, "-c", ENDLESS_FIT, client.scheduler.address])
+    try:
+        children = wait_for(
+            lambda: len(found := training_processes("_cluster.child")) == 2 and found, 90
+        )
+    finally:
+        doomed.kill()
+        doomed.wait()
+    model = DaskSNGBMRegressor(estimator("xgboost", **CONFIG))
+    pool = ThreadPoolExecutor(1)
+    assert_as_good_as_one_machine(pool.submit(model.fit, *frames(TRAIN)).result(120), "xgboost")
+    assert all(map(ended, children))
 
 
 def test_a_lost_worker_fails_the_fit(client):

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -150,3 +151,20 @@ def test_an_altered_file_is_refused_or_unharmed(backend, member, share, junk):
         return
     X, original = np.ones((1, len(model.schema.columns))), from_bytes(data)[0]
     assert_same(model.distribution(X, {}), original.distribution(X, {}))
+
+
+def test_a_huge_file_is_refused_without_being_read(tmp_path, monkeypatch, fitted):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(2**33)
+    tracemalloc.start()
+    with pytest.raises(ModelFileError, match="not an sngbm-plugins model"):
+        load_model(tmp_path / "huge")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**22
+    fitted.save_model(tmp_path / "model")
+    monkeypatch.setattr("sngbm_plugins._model.file.MAX_UNPACKED_BYTES", 10_000)
+    with pytest.raises(ModelFileError, match="more than 10000 bytes"):
+        load_model(tmp_path / "model")
+    with pytest.raises(ValueError, match="holds at most"):
+        fitted.save_model(tmp_path / "model")

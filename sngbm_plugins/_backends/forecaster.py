@@ -1,13 +1,14 @@
 """A finished native model that gives the mean: frozen, or trained under its own objective."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import expit
 
 from .._arrays import Array
+from .._data.schema import Schema
 from .protocol import Forest
 
 # From a model's sum of trees, which the backends call its margin or raw score, to its forecast.
@@ -45,9 +46,15 @@ class Forecaster(Forest):
         """Its features' names, if it has any, and their count."""
 
     @abstractmethod
-    def categories(self, categorical: list[int]) -> dict[int, list[Any]]:
-        """The categories that it knows, in the order of their codes, for a frame that has
-        categories at these positions."""
+    def categories(self, schema: Schema, declared: list[bool]) -> dict[int, list[Any]]:
+        """By position, its categories in the order of their codes. It refuses to guess them.
+
+        `schema` is that of a frame, and `declared` says which columns' types list their categories.
+        """
+
+    @abstractmethod
+    def leaf_counts(self, X: Any, step: int) -> Iterator[tuple[Array, Array]]:
+        """For the trees of every `step`-th round: each leaf's rows of X, and those of training."""
 
 
 class Trainer(Protocol):

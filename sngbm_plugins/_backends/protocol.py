@@ -151,6 +151,7 @@ class Backend(Protocol):
     """A package in `backends` that supplies these names."""
 
     NAME: str
+    VERSION: str
     RULES: Rules
     FOREST: type[Forest]
     # A Forecaster class, whose `of` takes a fitted estimator or a booster.

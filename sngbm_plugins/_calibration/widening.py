@@ -31,7 +31,10 @@ def widened(
         # The mean gets a log-normal factor, and psi is the log of a coefficient of variation.
         factor = np.exp(params[DOUBT] * params[DOUBT])
         own = np.exp(2 * params["psi"]) if "psi" in params else 1e-10
-        params |= {"mu": params["mu"] + np.log(factor) / 2, "psi": np.log(own * factor + (factor - 1)) / 2}
+        params |= {
+            "mu": params["mu"] + np.log(factor) / 2,
+            "psi": np.log(own * factor + (factor - 1)) / 2,
+        }
         return params, NegativeBinomial() if type(family) is Poisson else family
     if has_one_shape and "psi" in params:
         # Under a heavy-tailed shape, the same deviation would give narrower limits.

@@ -97,6 +97,12 @@ def select_columns(X: Any, names: list[str]) -> Any:
     )
 
 
+def declared_columns(X: Any) -> list[bool]:
+    """For each of a frame's columns, whether its type lists its categories."""
+    frame: Any = _as_frame(X)
+    return [isinstance(c.values.dtype, pd.CategoricalDtype) for c in _columns(frame, frame.columns)]
+
+
 def native_rows(matrix: Any, schema: Schema, names: list[str] | None) -> Any:
     """Encoded features in the form from which the plain estimator keeps names and categories."""
     if sparse.issparse(matrix) or not (names or schema.has_categories):
@@ -183,6 +189,10 @@ def _columns(frame: nw.DataFrame[Any], labels: Sequence[Any]) -> Iterator[_Frame
         yield _FrameColumn(str(label), values, kind in TEXT_KINDS)
 
 
+def _holds_numbers(values: Any) -> bool:
+    return pd.api.types.infer_dtype(np.asarray(values.dropna().unique())) in NUMERIC_KINDS
+
+
 def _encode_frame(frame: nw.DataFrame[Any], labels: list[Any], schema: Schema) -> Array:
     dtypes = frame.schema
     all_float32 = all(dtypes[label] == nw.Float32 for label in labels)
@@ -195,9 +205,9 @@ def _encode_frame(frame: nw.DataFrame[Any], labels: list[Any], schema: Schema) -
             matrix[:, i] = codes_of(
                 given.name, given.values, given.is_categorical, column.categories
             )
-        elif column.holds_codes and isinstance(given.values.dtype, pd.CategoricalDtype):
+        elif column.reads_codes and isinstance(given.values.dtype, pd.CategoricalDtype):
             matrix[:, i] = given.values.cat.codes.where(given.values.notna())
-        elif given.is_categorical and given.values.notna().any():
+        elif given.is_categorical and not _holds_numbers(given.values):
             raise TypeError(f"Column {given.name!r} holds text, but held numbers in training.")
         else:
             numbers = given.values.to_numpy(dtype=dtype, na_value=np.nan)

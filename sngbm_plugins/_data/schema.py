@@ -15,6 +15,8 @@ class Column:
     declared_dtype: str | None = None
     # The user's numbers are category codes already, and pass through as they are.
     holds_codes: bool = False
+    # A native matrix has not kept the categories, so a category dtype gives its own codes.
+    reads_codes: bool = False
     # Trees split the codes as numbers, as LightGBM does for an ordered category.
     is_ordered: bool = False
     # The categories are the text of values that JSON cannot hold, such as intervals or dates.

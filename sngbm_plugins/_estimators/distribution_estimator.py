@@ -27,14 +27,15 @@ from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._model.served import Served, calibrate, sizes
 from .._risk.dependence import Dependence
 from .._risk.news import News, follow
-from .._training.given import frozen_forecast
+from .._training.own_rows import frozen_forecast
 from .._training.settings import as_seed, calibration_request, check_calibration
 from .._training.splits import Layout, Split, place_rows, plan
 from .._training.user_splits import is_off, read_cv
 from ..families import Family, LogNormal, as_family
 from ..families._location_scale import LocationScale
+from .autolog import without_autolog
 from .fit_arguments import read_groups
-from .frozen import frozen_config, frozen_schema
+from .frozen import frozen_config, frozen_parts, frozen_schema, through_steps
 from .mixin import DistributionMixin
 
 # An error model's prediction under this share of the mean squared error is not believed.
@@ -104,6 +105,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         self.bounds = bounds
         self.random_state = random_state
 
+    @without_autolog()
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, exposure: Any = None
     ) -> Self:
@@ -335,10 +337,11 @@ def _predict(estimator: Any, X: Any) -> Array:
 
 def _frozen_forecast(frozen: Any, X: Any, targets: Targets) -> Array:
     """The forecast, checked as far as the kind of model allows."""
-    counted, model = targets.weight > 0, frozen.estimator
+    counted, model = targets.weight > 0, frozen_parts(frozen)[1]
     if isinstance(model, tuple(ESTIMATORS.values())):
         forecaster = backend_of(model).FORECASTER.of(model)
-        matrix = encode(X, frozen_schema(X, forecaster, frozen_config(model)))
+        rows = through_steps(frozen, X)
+        matrix = encode(rows, frozen_schema(rows, forecaster, frozen_config(model)))
         frozen_forecast(forecaster, matrix[counted], targets.take(counted))
     forecast = _predict(frozen, X)
     refuse_forecast_of_logs(forecast[counted], targets.y[counted])

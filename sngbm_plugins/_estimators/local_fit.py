@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from .._backends import BACKENDS, fitted_schema
 from .._collective import ALONE
@@ -16,22 +15,25 @@ from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._model.model import Model
 from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
-from .._training.given import Given, frozen_forecast
+from .._training.given import Given
+from .._training.own_rows import frozen_forecast
 from .._training.settings import Settings
 from .._training.user_splits import Pairs, read_cv
+from .autolog import without_autolog
 from .fit_arguments import eval_sets, read_groups
-from .frozen import frozen_schema
+from .frozen import frozen_parts, frozen_schema, through_steps
 
 
+@without_autolog()
 def fit_local(
     X: Any, y: Any, estimator: Any, settings: Settings, arguments: dict[str, Any]
 ) -> Model:
     config, family, earlier = settings.config, settings.family, arguments.get("xgb_model")
     backend = BACKENDS[config.backend]
-    frozen = (
-        backend.FORECASTER.of(estimator.estimator)
-        if isinstance(estimator, FrozenEstimator)
-        else None
+    frozen, given_X = frozen_parts(estimator)[1], X
+    frozen, X = (
+        None if frozen is None else backend.FORECASTER.of(frozen),
+        through_steps(estimator, X),
     )
     if earlier is not None:
         schema = earlier.model.schema
@@ -47,7 +49,7 @@ def fit_local(
     # Before rows are split or dropped by their values.
     check_targets(targets, family)
     groups = read_groups(arguments.get("groups"), len(targets))
-    cv = read_cv(settings.cv, X, targets.y, groups)
+    cv = read_cv(settings.cv, given_X, targets.y, groups)
     evals = _read_evals(arguments, schema, settings)
     if not targets.weight.all():
         # Dropped rather than hidden, so that they do not move the bin edges either.

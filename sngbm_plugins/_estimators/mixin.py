@@ -1,16 +1,27 @@
 """The prediction methods that every estimator shares, all read off one distribution."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
 
 from .._arrays import Array
 from .._distributions.predictive import Predictive
 
 
 class DistributionMixin(ABC):
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A FrozenEstimator would forward this to its booster, and come back as a bare one."""
+        twin = copy.copy(self)
+        for name, value in vars(twin).items():
+            is_frozen = isinstance(value, FrozenEstimator)
+            copied = copy.deepcopy(value.estimator if is_frozen else value, memo)
+            vars(twin)[name] = FrozenEstimator(copied) if is_frozen else copied
+        return twin
+
     @abstractmethod
     def predict_dist(self, X: Any, *, base_margin: Any = None, exposure: Any = None) -> Predictive:
         """The predictive distribution of each row."""

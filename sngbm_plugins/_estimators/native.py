@@ -23,6 +23,7 @@ from .._training.given import Given
 from .._training.settings import read_settings
 from .._training.user_splits import read_cv
 from ..families import Family
+from .autolog import without_autolog
 from .fit_arguments import eval_names, read_groups
 from .regressor import SNGBMRegressor, from_model
 
@@ -35,6 +36,7 @@ REFUSED = {
 }
 
 
+@without_autolog()
 def train(
     params: Mapping[str, Any],
     dtrain: Any = None,

@@ -15,7 +15,7 @@ from .._model.model import Model
 from .._model.served import sizes
 from .._risk.dependence import Dependence
 from .._risk.news import follow
-from .._training.given import frozen_forecast
+from .._training.own_rows import frozen_forecast
 from .._training.settings import Settings, calibration_request
 
 

@@ -24,7 +24,7 @@ class Kept(str):
         """pandas copies `attrs` in every operation."""
         return self
 
-    def find(self, rows: pd.DataFrame) -> Predictive | None:
+    def of(self, rows: pd.DataFrame) -> Predictive | None:
         """The distributions of the rows that have these values, if all of them are here."""
         own, wanted = (
             pd.Index(pd.util.hash_pandas_object(frame, index=False))
@@ -61,8 +61,8 @@ def kept_by(rows: Any) -> Predictive | None:
     if not isinstance(kept, Kept):
         return None
     if isinstance(rows, pd.Series):
-        return kept.find(rows.to_frame("pit"))
-    return kept.find(rows[KEY]) if set(KEY) <= set(rows.columns) else None
+        return kept.of(rows.to_frame("pit"))
+    return kept.of(rows[KEY]) if set(KEY) <= set(rows.columns) else None
 
 
 def as_distribution(dist: Any) -> Predictive:

@@ -10,6 +10,7 @@ import xgboost as xgb
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import r2_score
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Raw
@@ -25,7 +26,7 @@ from .._training.resume import Earlier
 from .._training.settings import AUTOMATIC, Settings, read_settings
 from ..families import Family
 from .fit_arguments import one_name_each, read_groups
-from .frozen import frozen_config
+from .frozen import frozen_config, frozen_parts, refuse_steps, through_steps
 from .local_fit import fit_local
 from .mixin import DistributionMixin
 from .recalibration import recalibrated, refuse_seen_rows
@@ -41,8 +42,9 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
     ----------
     estimator : XGBRegressor, LGBMRegressor, FrozenEstimator or None, default None
         The config of the booster for the mean, which is never changed. A
-        `FrozenEstimator` around a fitted model or a bare booster keeps that model as the
-        mean. None is an XGBoost config that picks its own number of rounds.
+        `FrozenEstimator` around a fitted model, a Pipeline that ends in one, or a bare booster
+        keeps that model as the mean.
+        None is an XGBoost config that picks its own number of rounds.
     distribution : str or Family, default "normal"
         "normal", "lognormal", "zero_inflated_lognormal", "student_t", "laplace", "gamma",
         "negative_binomial", "poisson", or an instance from `families`.
@@ -196,7 +198,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         if self.estimator is None:
             config = AUTOMATIC
         elif isinstance(self.estimator, FrozenEstimator):
-            config = frozen_config(self.estimator.estimator)
+            config = frozen_config(frozen_parts(self.estimator)[1])
         else:
             config = backend_of(self.estimator).read_estimator(self.estimator, fit_args)
         return read_settings(config, **self._arguments())
@@ -428,6 +430,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         path : str or path-like
             The file. An earlier one is replaced only by a whole new one.
         """
+        refuse_steps(self.estimator)
         write_model(path, self._model, {"estimator": self.estimator, **self._arguments()})
 
     @property
@@ -436,16 +439,19 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return self.model_
 
     def _encode(self, X: Any) -> Any:
-        return encode(X, self._model.schema, type(self).__name__)
+        return encode(through_steps(self.estimator, X), self._model.schema, type(self).__name__)
 
     @property
     def n_features_in_(self) -> int:
         """The number of features."""
-        return len(self._model.schema.columns)
+        steps = frozen_parts(self.estimator)[0]
+        return getattr(steps, "n_features_in_", len(self._model.schema.columns))
 
     @property
     def feature_names_in_(self) -> Array:
         """The features' names, if X had any."""
+        if (steps := frozen_parts(self.estimator)[0]) is not None:
+            return steps.feature_names_in_
         if not self._model.schema.named:
             raise AttributeError("The model was fitted on columns without names.")
         return np.array(self._model.schema.names, dtype=object)
@@ -522,6 +528,11 @@ def _as_earlier(earlier: Any, settings: Settings) -> Earlier:
 
 def as_local(model: Any) -> SNGBMRegressor:
     """A fitted SNGBMRegressor, from one or from its Spark or Dask twin."""
+    if isinstance(model, Pipeline):
+        raise TypeError(
+            "A Pipeline's steps are Python objects. Pass pipeline[-1], which takes the features "
+            "that pipeline[:-1].transform(X) gives."
+        )
     local = model.to_local() if hasattr(model, "to_local") else model
     if not isinstance(local, SNGBMRegressor):
         raise TypeError(f"Expected a fitted SN-GBM model, not {type(model).__name__}.")

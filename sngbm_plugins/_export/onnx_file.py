@@ -136,7 +136,7 @@ def build(forests: Mapping[str, Forest], graph: Graph, description: Mapping[str,
             builder.sum_of_trees(trees[operation], names[0], width, output)
         else:
             builder.step(operation, names, output)
-    shapes = {"mean": ["rows"], "quantiles": ["rows", len(description["levels"])]}
+    shapes: dict[str, Any] = {"mean": ["rows"], "quantiles": ["rows", len(description["levels"])]}
     for name in shapes:
         builder.add("Identity", [description["outputs"][name]], name)
     outputs = [helper.make_tensor_value_info(name, DOUBLE, shape) for name, shape in shapes.items()]

@@ -34,6 +34,7 @@ class ModelFileError(ValueError):
 def describe(model: Model, arguments: Mapping[str, Any]) -> bytes:
     description = {
         "backend": model.backend,
+        "backend_version": BACKENDS[model.backend].VERSION,
         "schema": asdict(model.schema),
         "parameters": {
             name: {"scaling": parameter.scaling} for name, parameter in model.parameters.items()
@@ -67,7 +68,13 @@ def build(
     backend, parameters = BACKENDS[saved["backend"]], {}
     for name, entry in saved["parameters"].items():
         forest_class = backend.FORECASTER if saved["given"] and name == "mu" else backend.FOREST
-        forest = forest_class.from_bytes(members[f"{name}.{forest_class.file_suffix}"])
+        try:
+            forest = forest_class.from_bytes(members[f"{name}.{forest_class.file_suffix}"])
+        except Exception as error:
+            raise ModelFileError(
+                f"{source} was saved under {saved['backend']} {saved['backend_version']}, and "
+                f"{backend.VERSION} cannot read its trees: {error!s:.200}"
+            ) from error
         forest.use_threads(thread_count(saved["threads"]))
         parameters[name] = Parameter(forest, Affine(*entry["scaling"]))
     columns = tuple(Column(**_with_tuples(column)) for column in saved["schema"]["columns"])

@@ -8,7 +8,7 @@ import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from .description import ModelFileError, build, describe
 from .model import Model
@@ -19,7 +19,7 @@ MANIFEST = "manifest.json"
 DESCRIPTION = "model.json"
 # Trees compress about five times. A file that claims far more is refused before it is unpacked.
 MAX_EXPANSION = 200
-ALWAYS_UNPACKED_BYTES = 64 * 2**20
+ALWAYS_UNPACKED_BYTES, MAX_UNPACKED_BYTES = 64 * 2**20, 2 * 2**30
 
 
 def write_model(path: str | os.PathLike[str], model: Model, arguments: Mapping[str, Any]) -> None:
@@ -49,13 +49,19 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
 
 def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
     """The model, and the constructor arguments of its estimator."""
-    return from_bytes(Path(path).read_bytes(), str(path))
+    with Path(path).open("rb") as file:
+        # A zip is read from its end, which a pipe does not allow.
+        return _read(
+            file if file.seekable() else io.BytesIO(file.read(MAX_UNPACKED_BYTES)), str(path)
+        )
 
 
 def to_bytes(model: Model, arguments: Mapping[str, Any]) -> bytes:
     members = {DESCRIPTION: describe(model, arguments)}
     for name, parameter in model.parameters.items():
         members[f"{name}.{parameter.forest.file_suffix}"] = parameter.forest.to_bytes()
+    if (size := sum(map(len, members.values()))) > MAX_UNPACKED_BYTES - 2**20:
+        raise ValueError(f"The model has {size / 2**30:.1f} GiB, and a file holds at most 2 GiB.")
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in members.items()}
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "sha256": digests}
     buffer = io.BytesIO()
@@ -66,8 +72,12 @@ def to_bytes(model: Model, arguments: Mapping[str, Any]) -> bytes:
 
 
 def from_bytes(data: bytes, source: str = "The data") -> tuple[Model, dict[str, Any]]:
+    return _read(io.BytesIO(data), source)
+
+
+def _read(file: BinaryIO, source: str) -> tuple[Model, dict[str, Any]]:
     try:
-        version, members = _unpack(data, source)
+        version, members = _unpack(file, source)
         return build(members[DESCRIPTION], version, members, source)
     except ModelFileError:
         raise
@@ -78,11 +88,12 @@ def from_bytes(data: bytes, source: str = "The data") -> tuple[Model, dict[str, 
         ) from error
 
 
-def _unpack(data: bytes, source: str) -> tuple[int, dict[str, bytes]]:
+def _unpack(file: BinaryIO, source: str) -> tuple[int, dict[str, bytes]]:
     """The format's version, and the members, checked before a native parser may see them."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+    with zipfile.ZipFile(file) as archive:
         entries = archive.infolist()
-        limit = max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * len(data))
+        limit = max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * file.seek(0, os.SEEK_END))
+        limit = min(limit, MAX_UNPACKED_BYTES)
         if sum(entry.file_size for entry in entries) > limit:
             raise ValueError(f"it would unpack to more than {limit} bytes")
         if any(

@@ -128,7 +128,7 @@ class Errors:
     def dependence(self, blur: Blur) -> Dependence:
         products = self._products(blur.latent[cell_of(self.score)])
         common = products.get("period", 0.0) + products.get("lasting period", 0.0)
-        shares = {n: blur.correlation(products[n]) for n in ("entity", "origin") if n in products}
+        shares = {n: blur.correlation(v) for n, v in products.items() if n in ("entity", "origin")}
         if "segment" in products:
             both = common + products["segment"] + products.get("lasting segment", 0.0)
             shares["segment"] = blur.correlation(both) - blur.correlation(common)

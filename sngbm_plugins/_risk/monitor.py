@@ -52,7 +52,8 @@ def check(
     # An estimated variance needs Student's t.
     margin = (stats.t.isf(level, free) / stats.norm.isf(level)) ** 2
     score = shock / np.sqrt(noise + margin * variance)
-    columns, fired = {}, {}
+    columns: dict[str, Array] = {}
+    fired = {}
     # How far ordinary shocks move a share of misses, on the probit scale.
     allowed = -ndtri(level) * np.sqrt(margin * (variance + of_spread * ndtri(side) ** 2))
     for name, missed in (("below", pit < side), ("above", pit > 1 - side)):

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtr
 
 from .._arrays import Array
 from .._backends import BACKENDS
@@ -16,10 +15,6 @@ from .splits import Layout
 
 # The other boosters' rounds and learning rate, since the config's belong to another loss.
 ROUNDS, LEARNING_RATE = 150, 0.1
-# Training rows are looked for in the leaves, of this many rows or more, of this many last rounds.
-LEAF_ROWS, LAST_ROUNDS = 5, 20
-# They are found if the leaves miss by under this share of what chance allows, this unlikely.
-MISFIT, FALSE_ALARM = 0.7, 1e-4
 
 
 @dataclass(frozen=True)
@@ -69,46 +64,3 @@ def config_beside(config: Config) -> Config:
     params = BACKENDS[config.backend].RULES.select(config.params, Scope.ALL, Scope.BINS)
     fresh = Config(config.backend, params, ROUNDS, LEARNING_RATE, threads=config.threads)
     return replace(fresh, overrides=config.overrides)
-
-
-def frozen_forecast(forecaster: Forecaster, X: Any, targets: Targets) -> Array:
-    """Its forecast, once it is clear that these rows are new to it."""
-    forecast = forecaster.forecast(X, targets.offsets.get("mu"))
-    if _fit_the_leaves(forecaster, X, targets):
-        raise ValueError(
-            f"The frozen model's leaves fit these {len(targets)} rows too exactly to be chance: it "
-            "was trained on them, or on most of them. Pass rows that it has not seen."
-        )
-    return forecast
-
-
-def _fit_the_leaves(forecaster: Forecaster, X: Any, targets: Targets) -> bool:
-    """A leaf's value is a multiple of its training rows' mean residual before that round.
-
-    On new rows that holds only to within their noise, and on its own rows nearly exactly.
-    """
-    y, weight, misfits = targets.y, targets.weight, []
-    margin = forecaster.predict(X).astype(float) + targets.offsets.get("mu", 0.0)
-    for round_ in range(forecaster.tree_count - 1, max(forecaster.tree_count - LAST_ROUNDS, 0), -1):
-        output = forecaster.round_output(X, round_).astype(float)
-        margin = margin - output
-        before = forecaster.respond(margin)
-        residual = y / before - 1 if forecaster.response == "exp" else y - before
-        terms, root = np.c_[np.ones(len(y)), output], np.sqrt(weight)
-        miss = weight * (
-            residual - terms @ np.linalg.lstsq(terms * root[:, None], residual * root)[0]
-        )
-        leaf = np.unique(output, return_inverse=True)[1]
-        totals, squares = np.bincount(leaf, miss), np.bincount(leaf, miss**2)
-        full = (np.bincount(leaf, weight > 0) >= LEAF_ROWS) & (squares > 0)
-        # Two numbers were fitted.
-        if (free := full.sum() - 2) > 0:
-            misfits.append(((totals[full] ** 2 / squares[full]).sum(), free))
-    if not misfits:
-        return False
-    (total, free), most = np.sum(misfits, axis=0), np.max(misfits, axis=0)[1]
-    # Neighbouring trees are much alike, so the others count for little beside the largest.
-    independent = most + (free - most) / 10
-    return bool(
-        total / free < MISFIT and chdtr(independent, independent * total / free) < FALSE_ALARM
-    )

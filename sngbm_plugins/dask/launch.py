@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import cloudpickle
-from distributed import Client, Event, MultiLock, Variable, get_worker, wait
+from distributed import Client, Semaphore, Variable, get_worker, wait
 from distributed.comm import get_address_host
 
 from .._cluster.worker import Job, Outcome, reachable_address, tracker
@@ -30,9 +30,16 @@ def launch(client: Client, job: Job, train: list[Any], evals: list[list[Any]]) -
     held = [address for addresses in holders.values() for address in addresses]
     addresses = sorted(client.nthreads(), key=lambda a: (-held.count(a), a))[: job.workers]
     shares = [_share_out(client, parts, addresses) for parts in data_sets]
-    # Or two fits could each hold a worker that the other is waiting for.
-    with MultiLock([f"sngbm-{address}" for address in addresses], client):
-        return _run_everywhere(client, job, outlines, shares, addresses)
+    name = f"sngbm-{uuid.uuid4().hex}"
+    # A semaphore is leased, so it frees itself if this process is killed. The workers' are taken
+    # in order, or two fits could each hold one that the other is waiting for.
+    with client.as_current(), ExitStack() as leases:
+        for address in sorted(addresses):
+            leases.enter_context(Semaphore(name=f"sngbm-{address}"))
+        wanted = Semaphore(name=name)
+        leases.callback(wanted.close)
+        leases.enter_context(wanted)
+        return _run_everywhere(client, job, outlines, shares, addresses, name)
 
 
 def _run_everywhere(
@@ -41,8 +48,9 @@ def _run_everywhere(
     outlines: list[Part],
     shares: list[dict[str, list[Any]]],
     addresses: list[str],
+    name: str,
 ) -> Outcome:
-    name = f"sngbm-{uuid.uuid4().hex}"
+    """The tasks run for as long as the semaphore of this `name` is held."""
     futures = [
         client.submit(
             _run_worker,
@@ -68,7 +76,6 @@ def _run_everywhere(
         assert outcome is not None
         return outcome
     except BaseException:
-        Event(f"{name}-stop", client).set()
         client.cancel(futures)
         raise
 
@@ -105,20 +112,26 @@ def _run_worker(
         )
     )
     # As n_jobs counts a machine's cores, but over this worker's threads.
-    wanted = job.settings.config.threads or -1
-    threads = wanted if wanted > 0 else max(worker.state.nthreads + 1 + wanted, 1)
-    meeting = Variable(f"{name}-tracker")
+    jobs = job.settings.config.threads or -1
+    threads = jobs if jobs > 0 else max(worker.state.nthreads + 1 + jobs, 1)
+    meeting, wanted = Variable(f"{name}-tracker"), Semaphore(name=name)
     with ExitStack() as stack:
         if rank == 0 and job.workers > 1:
             meeting.set(stack.enter_context(tracker(host, job.workers)))
             stack.callback(meeting.delete)
-        tracker_args = meeting.get(timeout=MEETING_SECONDS) if job.workers > 1 else {}
-        return _in_child(
-            (job, shards, threads, tracker_args, rank, host), threads, Event(f"{name}-stop")
-        )
+        tracker_args = _meet(meeting, wanted) if job.workers > 1 else {}
+        return _in_child((job, shards, threads, tracker_args, rank, host), threads, wanted)
 
 
-def _in_child(work: Any, threads: int, stop: Event) -> Outcome | None:
+def _meet(meeting: Variable, wanted: Semaphore) -> dict[str, Any]:
+    deadline = time.monotonic() + MEETING_SECONDS
+    while wanted.get_value() and time.monotonic() < deadline:
+        with suppress(TimeoutError):
+            return dict(meeting.get(timeout=1))
+    raise TimeoutError("The first worker did not start its part of the fit.")
+
+
+def _in_child(work: Any, threads: int, wanted: Semaphore) -> Outcome | None:
     """Train in a process that can be ended: LightGBM aborts or spins when a peer is lost."""
     command = [sys.executable, "-m", "sngbm_plugins._cluster.child", str(os.getpid())]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -133,7 +146,7 @@ def _in_child(work: Any, threads: int, stop: Event) -> Outcome | None:
     ):
         reply = reader.submit(child.communicate, cloudpickle.dumps(work))
         try:
-            while not reply.done() and not stop.is_set():
+            while not reply.done() and wanted.get_value():
                 with suppress(TimeoutError):
                     reply.result(POLL_SECONDS)
         finally:

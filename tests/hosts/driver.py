@@ -6,7 +6,16 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster_support import CONFIG, FEATURES, TEST, TRAIN, assert_as_good_as_one_machine
+from cluster_support import (
+    CONFIG,
+    ENDLESS_FIT,
+    FEATURES,
+    TEST,
+    TRAIN,
+    assert_as_good_as_one_machine,
+    wait_for,
+)
+from distributed import Client
 from support import estimator
 
 from sngbm_plugins import metrics
@@ -16,7 +25,6 @@ BACKENDS = ["xgboost", "lightgbm"]
 
 def with_dask(address):
     import dask.dataframe as dd
-    from distributed import Client
 
     from sngbm_plugins.dask import DaskSNGBMRegressor
 
@@ -60,8 +68,22 @@ def with_spark(address):
     return fit
 
 
+def kill_a_client_in_its_fit(address):
+    """The fits that follow must not wait for it."""
+    doomed = subprocess.Popen([sys.executable, "-c", ENDLESS_FIT, address])
+    try:
+        with Client(address, set_as_default=False) as client:
+            wait_for(lambda: "sngbm-" in str(client.processing()), 120)
+        time.sleep(20)
+        assert doomed.poll() is None
+    finally:
+        doomed.kill()
+
+
 def main(engine, address, cut):
     fit, pool = {"dask": with_dask, "spark": with_spark}[engine](address), ThreadPoolExecutor(2)
+    if engine == "dask":
+        kill_a_client_in_its_fit(address)
     for backend, model in zip(BACKENDS, pool.map(fit, BACKENDS, timeout=400), strict=True):
         gap = assert_as_good_as_one_machine(model, backend)
         nll = metrics.nll(TEST.label, model.predict_dist(TEST[FEATURES]))

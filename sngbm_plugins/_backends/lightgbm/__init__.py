@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import lightgbm as lgb
+
 from ..protocol import Forest
 from .binning import bin_rows
 from .callbacks import LightGBMCallbacks
@@ -20,7 +22,7 @@ from .matrices import open_matrices
 from .parameters import RULES
 from .training import MatrixTrainer, estimator_trainer
 
-NAME = "lightgbm"
+NAME, VERSION = "lightgbm", lgb.__version__
 FOREST: type[Forest] = LightGBMForest
 FORECASTER: Any = LightGBMForecaster
 READS_ORDER = True

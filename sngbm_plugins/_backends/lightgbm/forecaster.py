@@ -1,8 +1,10 @@
 """A LightGBM model that gives the mean."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import lightgbm as lgb
+import numpy as np
 
 from ..._arrays import Array
 from ..._data.schema import Schema
@@ -54,7 +56,13 @@ class LightGBMForecaster(LightGBMForest, Forecaster):
         names = self.booster.feature_name()
         return None if names == [f"Column_{i}" for i in range(len(names))] else names, len(names)
 
-    def categories(self, categorical: list[int]) -> dict[int, list[Any]]:
+    def leaf_counts(self, X: Any, step: int) -> Iterator[tuple[Array, Array]]:
+        for round_, trained in list(enumerate(self.leaf_rows()))[::step]:
+            leaves = self.booster.predict(X, round_, 1, pred_leaf=True, num_threads=self._threads)
+            yield np.bincount(np.ravel(leaves), minlength=len(trained)), trained
+
+    def categories(self, schema: Schema, declared: list[bool]) -> dict[int, list[Any]]:
+        categorical = np.flatnonzero(schema.is_listed).tolist()
         lists = self.booster.pandas_categorical or []
         if lists and len(lists) != len(categorical):
             raise ValueError(

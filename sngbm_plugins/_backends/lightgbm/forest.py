@@ -71,6 +71,10 @@ class LightGBMForest(Forest):
     def sum_of_trees(self, X: Any) -> Array:
         return self.predict(X)
 
+    def leaf_rows(self) -> list[Array]:
+        """For each tree, the training rows in each leaf."""
+        return [_numbers(tree, "leaf_count") for tree in _parse(self.booster)[1]]
+
     def trees(self) -> list[Tree]:
         return [_as_tree(tree) for tree in _parse(self.booster)[1]]
 

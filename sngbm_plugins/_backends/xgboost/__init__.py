@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import xgboost as xgb
+
 from ..protocol import Forest
 from .callbacks import XGBoostCallbacks
 from .config import (
@@ -20,7 +22,7 @@ from .growing import bin_rows
 from .matrices import open_matrices
 from .training import MatrixTrainer, estimator_trainer
 
-NAME = "xgboost"
+NAME, VERSION = "xgboost", xgb.__version__
 FOREST: type[Forest] = XGBoostForest
 FORECASTER: Any = XGBoostForecaster
 READS_ORDER = False

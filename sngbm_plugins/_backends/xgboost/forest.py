@@ -13,7 +13,7 @@ from ..._data.frames import category_labels
 from ..._data.schema import Column, Schema
 from ..protocol import CategorySplit, Forest, Start, Tree
 from . import ubjson
-from .internals import category_table, trees_and_dropout_weights
+from .internals import category_table, in_oldest_form, trees_and_dropout_weights
 
 Json = dict[str, Any]
 # XGBoost adds the trees to its start value in float32. One this many times larger than they are
@@ -50,7 +50,7 @@ class XGBoostForest(Forest):
         return int(self.booster.num_boosted_rounds())
 
     def to_bytes(self) -> bytes:
-        return bytes(self.booster.save_raw("ubj"))
+        return portable(bytes(self.booster.save_raw("ubj")))
 
     def use_threads(self, threads: int) -> None:
         self.booster.set_param("nthread", threads)
@@ -60,7 +60,7 @@ class XGBoostForest(Forest):
 
     def contributions(self, X: Any) -> Array:
         matrix = xgb.DMatrix(
-            _finite(X), feature_types=self.booster.feature_types, enable_categorical=True
+            finite(X), feature_types=self.booster.feature_types, enable_categorical=True
         )
         return self.booster.predict(matrix, pred_contribs=True, validate_features=False)
 
@@ -99,11 +99,31 @@ class XGBoostForest(Forest):
 
     def from_margin(self, X: Any, margin: Array, **options: Any) -> Array:
         """Not by `inplace_predict`, which adds a margin wrongly for dart."""
-        matrix = xgb.DMatrix(_finite(X), base_margin=margin)
+        matrix = xgb.DMatrix(finite(X), base_margin=margin)
         return self.booster.predict(matrix, validate_features=False, **options)
+
+    def first_leaf_covers(self) -> Array:
+        """The training rows' sum of hessians in each node of the first tree, or 0 at a split."""
+        tree = trees_and_dropout_weights(_document(self.booster))[0][0]
+        return tree["sum_hessian"].astype(float) * (tree["left_children"] < 0)
 
     def trees(self) -> list[Tree]:
         return [_as_tree(tree) for tree in _scaled_by_dropout(_document(self.booster))]
+
+
+def first_rounds(booster: xgb.Booster, rounds: int) -> xgb.Booster:
+    """Before XGBoost 3.4.1 a slice loses its lists of categories, so they are put back."""
+    if "c" not in (booster.feature_types or ()):
+        return booster[:rounds]
+    document = _document(booster[:rounds])
+    if (table := category_table(document)) is not None:
+        table.update(category_table(_document(booster)) or {})
+    return xgb.Booster(model_file=bytearray(ubjson.dumps(document)))
+
+
+def portable(data: bytes) -> bytes:
+    """A saved model, in the form that every supported XGBoost reads alike."""
+    return ubjson.dumps(in_oldest_form(ubjson.loads(data)))
 
 
 def _as_tree(tree: Json) -> Tree:
@@ -116,7 +136,7 @@ def _as_tree(tree: Json) -> Tree:
     return Tree(column, value, left, right, tree["default_left"] > 0, dict(_category_splits(tree)))
 
 
-def _finite(X: Any) -> Any:
+def finite(X: Any) -> Any:
     """A DMatrix refuses an infinity, which goes the same way as the largest number."""
     if not np.isinf(X.data if sparse.issparse(X) else X).any():
         return X
@@ -251,5 +271,6 @@ def _category_table(schema: Schema) -> Json:
         return pd.Categorical.from_codes([0], category_labels(column, any_type=False))
 
     frame = pd.DataFrame({f"f{i}": one_row(column) for i, column in enumerate(schema.columns)})
-    booster = xgb.train({}, xgb.DMatrix(frame, [0.0], enable_categorical=True), 1)
+    matrix = xgb.DMatrix(frame, [0.0], enable_categorical=True)
+    (booster := xgb.Booster({}, [matrix])).update(matrix, 0)
     return category_table(_document(booster)) or {}

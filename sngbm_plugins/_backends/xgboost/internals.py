@@ -19,7 +19,28 @@ def missing_marker(matrix: xgb.DMatrix) -> float:
 
 def category_table(document: dict[str, Any]) -> dict[str, Any] | None:
     """The part of a saved model with which XGBoost 3.1 and later recode a frame's categories."""
-    return document["learner"]["gradient_booster"]["model"].get("cats")
+    booster = document["learner"]["gradient_booster"]
+    return booster.get("gbtree", booster)["model"].get("cats")
+
+
+def in_oldest_form(document: dict[str, Any]) -> dict[str, Any]:
+    """XGBoost 3.0 takes a later base_score for 0.5, and up to 3.2 it misses later dart factors.
+
+    Older versions also fail on what 3.5 has renamed or left out.
+    """
+    learner, weights = document["learner"], trees_and_dropout_weights(document)[1]
+    sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
+    sizes["base_score"] = sizes["base_score"].strip("[]")
+    learner["objective"].setdefault("reg_loss_param", {"scale_pos_weight": "1"})
+    learner["objective"].setdefault("poisson_regression_param", {"max_delta_step": "0.7"})
+    for column in (category_table(document) or {}).get("enc", ()):
+        if "utf8_bytes" in column:
+            column["values"] = column.pop("utf8_bytes").view("i1")
+    if weights is not None and "gbtree" not in booster:
+        for holder in booster, booster["model"]:
+            holder.pop("weight_drop", None)
+        learner["gradient_booster"] = {"name": "dart", "gbtree": booster, "weight_drop": weights}
+    return document
 
 
 def trees_and_dropout_weights(document: dict[str, Any]) -> tuple[list[Any], Any]:

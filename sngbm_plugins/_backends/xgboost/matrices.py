@@ -11,7 +11,7 @@ from ..._arrays import Array
 from ..._data.schema import Column, Schema
 from ..config import Config
 from ..protocol import Opened
-from .forecaster import is_intact
+from .categories import is_ascii, stored_categories
 from .growing import WholeMatrix
 from .internals import missing_marker
 
@@ -74,26 +74,22 @@ def _schema(matrix: xgb.DMatrix) -> Schema:
     width = matrix.num_col()
     names = matrix.feature_names or [f"f{i}" for i in range(width)]
     kinds = matrix.feature_types or ["q"] * width
-    # XGBoost 3.0 keeps no categories. The test can go when 3.1 is the oldest.
-    stored: Any = []
-    if "c" in kinds and hasattr(matrix, "get_categories"):
-        stored = matrix.get_categories(export_to_arrow=True).to_arrow() or []
-    columns = []
+    columns, stored = [], stored_categories(matrix)
     for i, (name, kind) in enumerate(zip(names, kinds, strict=True)):
-        if kind == "c" and stored and stored[i][1] is not None:
-            categories = _categories(name, stored[i][1])
+        if kind == "c" and i in stored:
+            categories = _categories(name, stored[i])
             integers = (
-                str(stored[i][1].type) if categories and isinstance(categories[0], int) else None
+                str(stored[i].type) if categories and isinstance(categories[0], int) else None
             )
             columns.append(Column(name, categories, categories, integers))
         else:
-            columns.append(Column(name, holds_codes=kind == "c"))
+            columns.append(Column(name, holds_codes=kind == "c", reads_codes=kind == "c"))
     missing = None if np.isnan(marker := missing_marker(matrix)) else marker
     return Schema(tuple(columns), matrix.feature_names is not None, False, missing)
 
 
 def _categories(name: str, stored: Any) -> tuple[Any, ...]:
-    if not is_intact(stored):
+    if not is_ascii(stored):
         raise ValueError(
             f"Column {name!r} has categories outside ASCII, which a DMatrix does not keep intact. "
             "Pass the frame to SNGBMRegressor.fit."

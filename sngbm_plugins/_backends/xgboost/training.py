@@ -35,7 +35,7 @@ class EstimatorTrainer:
         }
         model = self._fit(clone(self._estimator), slice(None), watched if evals else {})
         self._served = XGBoostForecaster.of(model)
-        self.history = {n: dict(s) for n, s in getattr(model, "evals_result_", {}).items()}
+        self.history = {n: dict(s) for n, s in (model.evals_result() if evals else {}).items()}
         self.best_score = getattr(model, "best_score", None)
 
     def _rows(self, X: Any) -> Any:

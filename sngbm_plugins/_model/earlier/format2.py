@@ -23,9 +23,12 @@ def upgrade(saved: Saved) -> Saved:
     """A whole description, restated in format 3."""
     for fingerprint in saved["fingerprints"]:
         fingerprint |= {} if "hashes" in fingerprint else {"target_bins": 32}
+    for column in saved["schema"]["columns"]:
+        column["reads_codes"] = column.get("holds_codes", False) and saved["backend"] == "xgboost"
     family = saved["calibration"].pop("family")
     return saved | {
         "family": family,
+        "backend_version": "of an unknown version",
         "exposure": None,
         "familiar": None,
         "news": {},
