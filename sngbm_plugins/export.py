@@ -32,8 +32,8 @@ def to_onnx(
 ) -> None:
     """Write one ONNX file, from the features to the mean and the quantiles.
 
-    Its input ``X`` is float32 for XGBoost and float64 for LightGBM, as they split. The columns are
-    in the training order, a missing value is NaN, and a category is its position in
+    Its input ``X`` is float32, or float64 for a LightGBM model of other than float32. The columns
+    are in the training order, a missing value is NaN, and a category is its position in
     ``model.categories_``, or -1 for a new one. The metadata lists those too. A model fitted with
     offsets has a float64 input for each, such as ``base_margin_mu``, and one with an exposure has
     ``exposure``. The float64 outputs are ``mean``, as from `predict`, and ``quantiles``. It needs
@@ -50,7 +50,10 @@ def to_onnx(
     """
     from ._export.onnx_file import build
 
-    write_whole(path, build(*_describe(model, quantiles, with_start=False)))
+    forests, graph, description = _describe(model, quantiles, with_start=False)
+    if as_local(model).model_.schema.was_float32:
+        description["dtype"] = "float32"
+    write_whole(path, build(forests, graph, description))
 
 
 def to_folder(

@@ -60,6 +60,11 @@ def native(booster, X, **options):
     return booster.predict(xgb.DMatrix(X, enable_categorical=True, **options) if is_xgboost else X)
 
 
+def onnx_dtype(model):
+    """For a model of float64 features."""
+    return np.float64 if model.model_.backend == "lightgbm" else np.float32
+
+
 def by_onnx(model, X, folder, levels, **inputs):
     """The mean and the quantiles of a frame's rows, by the docs' recipe."""
     export.to_onnx(model, folder / "model.onnx", levels)

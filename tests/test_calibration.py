@@ -45,10 +45,13 @@ def test_a_config_that_overfits_is_still_calibrated(backend):
     ids=["none", "folds", "share", "splitter", "time", "pair"],
 )
 def test_every_form_of_cv(backend, cv):
-    model = SNGBMRegressor(estimator(backend, **OVERFIT), cv=cv).fit(TRAIN.X, TRAIN.y)
+    # Under two folds, coverage has a deviation of 1.6 points from one training set to the next.
+    model = SNGBMRegressor(estimator(backend, **OVERFIT), cv=cv)
+    samples = [TRAIN, *(sample(2_500, seed) for seed in ((11, 12, 13) if cv == 2 else ()))]
+    shares = [covered(model.fit(own.X, own.y).predict_dist(TEST.X), TEST.y) for own in samples]
     # The booster on all rows errs less than those on the first stretch, by more than is measured.
     highest = 0.96 if isinstance(cv, TimeSeriesSplit) else 0.935
-    assert 0.87 < covered(model.predict_dist(TEST.X), TEST.y) < highest
+    assert 0.87 < np.mean(shares) < highest
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import runpy
 import numpy as np
 import onnxruntime
 import pytest
-from support import FIXTURES, FORMAT_2, FORMAT_2_ROWS, chance
+from support import FIXTURES, FORMAT_2, FORMAT_2_ROWS, chance, onnx_dtype
 
 from sngbm_plugins import export, load_model
 
@@ -51,7 +51,7 @@ def test_format_2_is_exported_as_it_predicts(name, tmp_path):
     for mean, quantiles in (
         runpy.run_path(tmp_path / "predict.py")["predict"](X, **offsets),
         onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
-            None, feed | {"X": codes.to_numpy(np.float32)}
+            None, feed | {"X": codes.to_numpy(onnx_dtype(model))}
         ),
     ):
         np.testing.assert_allclose(mean, expected["predict"], rtol=1e-4, atol=1e-4)

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from sklearn.linear_model import Ridge
-from support import chance, covered_by_pit, estimator
+from support import chance, covered_by_pit, estimator, onnx_dtype
 
 from sngbm_plugins import (
     DistributionEstimator,
@@ -93,7 +93,7 @@ def test_the_exports_take_it(case, tmp_path):
     )
     export.to_folder(model, tmp_path, levels)
     export.to_onnx(model, tmp_path / "model.onnx", levels)
-    feed = {"X": X[:200].astype(np.float32), "exposure": years.astype(float)}
+    feed = {"X": X[:200].astype(onnx_dtype(model)), "exposure": years.astype(float)}
     for found in (
         runpy.run_path(tmp_path / "predict.py")["predict"](X[:200], exposure=years),
         onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feed),

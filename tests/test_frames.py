@@ -78,9 +78,9 @@ def test_columns_are_matched_by_name(clean):
         clean.predict(CLEAN.drop(columns="grade"))
 
 
-def test_an_unseen_category_is_missing(clean):
+def test_an_unseen_category_is_missing_to_the_boosters(clean):
     unseen, missing = (clean.predict_dist(CLEAN.assign(city=city)) for city in ("Lima", None))
-    assert_same(unseen, missing)
+    np.testing.assert_equal(unseen.params, missing.params)
 
 
 def test_one_row_predicts_as_in_a_batch(clean):

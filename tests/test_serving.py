@@ -116,7 +116,7 @@ def as_codes(model, X):
     for name, categories in model.categories_.items():
         position = pd.Index(categories).get_indexer(X[name].astype(object).map(str))
         codes[name] = np.where(X[name].isna(), np.nan, position)
-    return codes.to_numpy(float if model.model_.backend == "lightgbm" else np.float32)
+    return codes.to_numpy(np.float32)
 
 
 @pytest.mark.filterwarnings("ignore")

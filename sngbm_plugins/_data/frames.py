@@ -30,8 +30,9 @@ def read_schema(X: Any, *, wide_floats: bool, missing: float = np.nan) -> Schema
     frame = _as_frame(X)
     marker = None if np.isnan(missing) else float(missing)
     if frame is None:
-        width = _check_matrix(X, "numeric").shape[1]
-        return Schema(tuple(Column(f"f{i}") for i in range(width)), False, wide_floats, marker)
+        X = _check_matrix(X, "numeric")
+        plain = tuple(Column(f"f{i}") for i in range(X.shape[1]))
+        return Schema(plain, False, wide_floats, marker, was_float32=X.dtype == np.float32)
     if 0 in frame.shape:
         raise ValueError(f"X has {frame.shape[0]} rows and {frame.shape[1]} columns.")
     columns = [
@@ -40,7 +41,9 @@ def read_schema(X: Any, *, wide_floats: bool, missing: float = np.nan) -> Schema
         else Column(column.name)
         for column in _columns(frame, frame.columns)
     ]
-    return Schema(tuple(columns), True, wide_floats, marker)
+    kinds = [k for k, c in zip(frame.schema.dtypes(), columns, strict=True) if c.categories is None]
+    was_float32 = all(kind == nw.Float32 for kind in kinds)
+    return Schema(tuple(columns), True, wide_floats, marker, was_float32=was_float32)
 
 
 def encode(X: Any, schema: Schema, owner: str = "the model") -> Any:

@@ -36,6 +36,8 @@ class Schema:
     missing: float | None = None
     # Other names for the boosters' features than the frame's, which still finds the columns.
     aliases: tuple[str, ...] | None = None
+    # Every column of numbers came as float32.
+    was_float32: bool = False
 
     @property
     def names(self) -> list[str]:
