@@ -97,6 +97,15 @@ def test_the_further_beyond_the_range_the_wider(fitted):
     assert breaches(dists[2], TEST.y + 3 * (2.5 - TEST.X[:, 0])) < 0.12
 
 
+@pytest.mark.parametrize("calibration", ["auto", "shape"])
+def test_a_blank_does_not_explode_a_heavy_tailed_total(calibration):
+    y = np.exp(TRAIN.mu / 2 + 0.2 * np.random.default_rng(0).standard_t(3, 2_500).clip(-9, 9))
+    model = SNGBMRegressor(estimator("lightgbm"), distribution="lognormal", calibration=calibration)
+    assert (
+        0.8 < model.fit(TRAIN.X, y).predict(TEST.X * [np.nan, 1, 1, 1, 1]).mean() / y.mean() < 1.5
+    )
+
+
 def test_a_huge_firm_does_not_explode_a_total(backend):
     size = np.exp(TRAIN.mu[:, None])
     model = SNGBMRegressor(estimator(backend), distribution="lognormal").fit(size, np.exp(TRAIN.y))

@@ -91,12 +91,13 @@ class Calibration:
 
     def distribution(self, outputs: Raw, offsets: Raw) -> Predictive:
         params, family = self.params(outputs, offsets), self.family
+        is_plain = self.shape is None and self.has_one_shape
         if is_widened(params):
-            params, family = widened(params, family, self.shape, self.has_one_shape)
-        if self.shape is None and self.has_one_shape:
+            params, family = widened(params, family, is_plain)
+        if is_plain:
             return family.distribution(params)
         kind: Any = LogNormalPredictive if works_on_logs(self.family) else LocationScalePredictive
-        if self.has_one_shape:
+        if self.has_one_shape and not is_widened(params):
             body = kind(params, self.shape)
         else:
             support, shapes = self.support, self.shapes(params, offsets)

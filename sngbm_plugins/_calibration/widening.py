@@ -17,10 +17,8 @@ def is_widened(params: Raw) -> bool:
     return DOUBT in params
 
 
-def widened(
-    params: Raw, family: Family, shape: WarpedNormal | None, has_one_shape: bool
-) -> tuple[dict[str, Array], Family]:
-    """Whatever of the error the parameters can hold. `widened_shapes` takes the rest."""
+def widened(params: Raw, family: Family, is_plain: bool) -> tuple[dict[str, Array], Family]:
+    """psi takes the error if the family `is_plain`, with no fitted shape or bound."""
     params = dict(params)
     if ZERO_DOUBT in params:
         # MacKay's approximation to the mean of a logistic function.
@@ -36,9 +34,9 @@ def widened(
             "psi": np.log(own * factor + (factor - 1)) / 2,
         }
         return params, NegativeBinomial() if type(family) is Poisson else family
-    if has_one_shape and "psi" in params:
+    if is_plain and "psi" in params:
         # Under a heavy-tailed shape, the same deviation would give narrower limits.
-        errors: Any = shape or getattr(family, "error_shape", WarpedNormal())
+        errors: Any = getattr(family, "error_shape", WarpedNormal())
         nearer = np.diff(errors.ppf(np.array([0.05, 0.5, 0.95]))).min()
         ratio = params[DOUBT] * np.exp(-params["psi"]) * (ndtri(0.95) / nearer)
         params["psi"] = params["psi"] + np.log1p(ratio * ratio) / 2
@@ -52,4 +50,4 @@ def widened_shapes(shapes: WarpedNormal, params: Raw) -> WarpedNormal:
     distance = abs(shapes.values - shapes.warp(0 * params[DOUBT])[:, None])
     added = params[DOUBT][:, None] * shapes.knots
     further = np.sqrt(distance * distance + added * added) - distance
-    return WarpedNormal.through(shapes.knots, shapes.values + np.sign(added) * further)
+    return WarpedNormal.through(shapes.knots + 0 * added, shapes.values + np.sign(added) * further)

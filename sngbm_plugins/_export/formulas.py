@@ -70,7 +70,7 @@ def _from_outputs(model: Model, boosters: Raw, offsets: Raw, levels: Array) -> t
         boosters, exposure.offsets(offsets, family) if exposure else offsets
     )
     if is_widened(params) and not has_error_shape(family):
-        params = widened(params, family, None, True)[0]
+        params = widened(params, family, True)[0]
     if has_error_shape(family):
         dist = Served(calibration, exposure).distribution(boosters, offsets)
         if exposure is not None:
@@ -111,7 +111,9 @@ def _count_quantiles(params: Raw, levels: Array) -> list[Array]:
     width = np.diff(edges)
     count = edges[:, :-1] + (width - 1) / 2
     if "psi" in params:
-        ways = gammaln(count + size) - gammaln(size)
+        # For a huge size the difference would be all rounding, so it is Stirling's series then.
+        series = (count + size - 0.5) * np.log1p(count / size) + count * (np.log(size) - 1)
+        ways = np.where(size > 1e6, series, gammaln(count + size) - gammaln(size))
         log_mass = ways - size * np.log1p(excess) + count * np.log(excess / (1 + excess))
     else:
         log_mass = count * params["mu"] - mean
