@@ -55,6 +55,13 @@ def entries(table: Array, columns: Array) -> Array:
     return table.take(np.asarray(columns + starts, np.intp))
 
 
+def read_at(heights: Array, place: Array) -> Array:
+    """Heights, joined by straight lines, at fractional positions. Each row may have its own."""
+    piece = np.clip(place, 0, heights.shape[-1] - 1.5).astype(int)
+    start = entries(heights, piece)
+    return start + (place - piece) * (entries(heights, piece + 1) - start)
+
+
 def random_stream(seed: Any, purpose: str, *keys: int) -> np.random.Generator:
     """Random numbers that repeat no stream which a user has drawn from the same seed.
 

@@ -48,6 +48,12 @@ def make_sme_revenue(
     pandas.DataFrame
         With the columns ``entity`` and ``date``; the features ``sector``, ``employees``,
         ``concentration``, ``month`` and ``last_revenue``; and ``mu``, ``sigma`` and ``target``.
+
+    Examples
+    --------
+    >>> panel = make_sme_revenue(n_firms=10, n_months=6)
+    >>> len(panel), panel.entity.nunique()
+    (60, 10)
     """
     if n_firms < 1 or n_months < 1:
         raise ValueError(f"n_firms and n_months must be positive, not {n_firms} and {n_months}.")

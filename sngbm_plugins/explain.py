@@ -38,6 +38,17 @@ def importance(model: Any, kind: str = "gain", normalize: bool = True) -> pd.Dat
     pandas.DataFrame
         A row for each feature, the most important for the mean first. The columns are
         ``mean_importance``, ``variance_importance``, and one for any other parameter.
+
+    Examples
+    --------
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> importance(model, "total_gain").idxmax().to_dict()
+    {'mean_importance': 'f0', 'variance_importance': 'f1'}
     """
     local, _, names = _opened(model.model_ if isinstance(model, PanelForecaster) else model, None)
     columns = {
@@ -72,6 +83,17 @@ def contributions(
     -------
     pandas.DataFrame of shape (n, p + 1)
         With ``bias`` last. Each row adds up to ``predict_dist(X).params[parameter]``.
+
+    Examples
+    --------
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> contributions(model, X[:5], "psi").columns.tolist()
+    ['f0', 'f1', 'bias']
     """
     if isinstance(model, PanelForecaster):
         X, model = model.inputs(X)[0], model.model_
@@ -106,6 +128,18 @@ def quantile_contributions(
     -------
     pandas.DataFrame of shape (n, p + 1)
         With ``baseline`` last. Each row adds up to its quantile.
+
+    Examples
+    --------
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> table = quantile_contributions(model, X[:5], 0.05)
+    >>> np.allclose(table.sum(axis=1), model.predict_dist(X[:5]).ppf(0.05))
+    True
     """
     if np.ndim(quantile) or not 0 < quantile < 1:
         raise ValueError(f"quantile must be one level between 0 and 1, not {quantile!r}.")

@@ -47,6 +47,21 @@ def to_onnx(
         The file. An earlier one is replaced only by a whole new one.
     quantiles : array-like, default (0.05, 0.5, 0.95)
         The levels to serve.
+
+    Examples
+    --------
+    >>> import onnxruntime
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> to_onnx(model, "model.onnx", quantiles=[0.05])
+    >>> session = onnxruntime.InferenceSession("model.onnx")
+    >>> mean, quantiles = session.run(None, {"X": X.astype(np.float32)})
+    >>> np.allclose(quantiles, model.predict_quantiles(X, [0.05]), atol=1e-4)
+    True
     """
     from ._export.onnx_file import build
 
@@ -72,6 +87,20 @@ def to_folder(
         An earlier export there is replaced only by a whole new one. Other files stay.
     quantiles : array-like, default (0.05, 0.5, 0.95)
         The levels to serve.
+
+    Examples
+    --------
+    >>> import runpy
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> to_folder(model, "served", quantiles=[0.05])
+    >>> mean, quantiles = runpy.run_path("served/predict.py")["predict"](X)
+    >>> np.allclose(quantiles, model.predict_quantiles(X, [0.05]), atol=1e-4)
+    True
     """
     forests, graph, description = _describe(model, quantiles, with_start=True)
     description |= {

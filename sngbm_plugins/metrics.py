@@ -80,6 +80,13 @@ def nll(y: Any, dist: Any, sample_weight: Any = None, *, censoring: Any = None) 
     -------
     float
         The weighted mean over the rows. Lower is better.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(2), "psi": np.zeros(2)})
+    >>> round(nll([0, 0], dist), 3)
+    0.919
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
     return float(_average(-as_distribution(dist).log_likelihood(y, censoring), weight))
@@ -103,6 +110,13 @@ def crps(y: Any, dist: Any, sample_weight: Any = None) -> float:
     -------
     float
         The weighted mean over the rows. Lower is better.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(2), "psi": np.zeros(2)})
+    >>> round(crps([0, 0], dist), 3)
+    0.234
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
     return float(_average(as_distribution(dist).crps(y), weight))
@@ -126,6 +140,13 @@ def pinball(y: Any, dist: Any, quantile: ArrayLike = 0.5, sample_weight: Any = N
     -------
     float or ndarray
         The weighted mean over the rows, for each level. Lower is better.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(2), "psi": np.zeros(2)})
+    >>> pinball([-1, 3], dist, 0.5)
+    1.0
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
     loss = _average(_pinball(y, as_distribution(dist), as_levels(quantile)[:, None]), weight)
@@ -155,6 +176,13 @@ def coverage(y: Any, dist: Any, coverage: float = 0.9, sample_weight: Any = None
     -------
     float
         The weighted share. With point masses it can rightly exceed `coverage`.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(2), "psi": np.zeros(2)})
+    >>> coverage([-1, 3], dist, 0.9)
+    0.5
     """
     y, weight = _outcomes(y, len(dist), sample_weight)
     low, high = as_distribution(dist).interval(coverage)
@@ -486,6 +514,19 @@ def predict_dist(estimator: Any, X: Any, **arguments: Any) -> Predictive:
     -------
     Predictive
         One object for all rows, in the units of y.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2))
+    >>> len(predict_dist(make_pipeline(StandardScaler(), model).fit(X, y), X[:3]))
+    3
     """
     return in_units_of_y(*unwrapped(estimator, X), **arguments)
 

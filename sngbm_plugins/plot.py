@@ -154,6 +154,13 @@ def breach_rates(y: Any, dist: Any, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
         The Axes drawn on.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(2), "psi": np.zeros(2)})
+    >>> breach_rates([-1, 3], dist).get_xscale()
+    'logit'
     """
     ax, rows = _axes(ax, "the limit's level", "outcomes below the limit"), len(y)
     levels = np.r_[TAIL_LEVELS, 0.5, 1 - TAIL_LEVELS[::-1]]

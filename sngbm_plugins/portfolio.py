@@ -175,7 +175,14 @@ def total(
     if len(summed):
         own, codes = np.unique(totals[summed], return_inverse=True)
         shapes = simulate(
-            dist[summed], amount[summed], codes, take(labels, summed), dependence, draws, rng
+            dist[summed],
+            amount[summed],
+            codes,
+            params["mu"][own],
+            take(labels, summed),
+            dependence,
+            draws,
+            rng,
         )
         parts.append(LocationScalePredictive.of_rows(take(params, own), shapes))
         places.append(own)

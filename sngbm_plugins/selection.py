@@ -40,6 +40,18 @@ class UncertaintySelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         Each feature's score.
     support_ : ndarray of bool
         Which features are kept.
+
+    Examples
+    --------
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> with_noise = np.c_[X, np.random.default_rng(2).uniform(size=2_000)]
+    >>> UncertaintySelector(model, n_features=2).fit(with_noise, y).get_support().tolist()
+    [True, True, False]
     """
 
     support_: Array

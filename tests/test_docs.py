@@ -1,5 +1,7 @@
 """The docs' code runs, and their links lead somewhere. The cluster tests run cluster.md."""
 
+import doctest
+import importlib
 import re
 
 import matplotlib.pyplot as plt
@@ -21,3 +23,17 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 def test_links(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+SOURCES = sorted((ROOT / "sngbm_plugins").rglob("*.py"))
+
+
+@pytest.mark.parametrize(
+    "path", [p for p in SOURCES if ">>> " in p.read_text()], ids=lambda p: p.stem
+)
+def test_the_docstrings_examples_run(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    failed, attempted = doctest.testmod(module)
+    plt.close("all")
+    assert attempted and not failed

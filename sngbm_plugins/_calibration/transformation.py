@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array, Raw, entries, times
+from .._arrays import Array, Raw, read_at, times
 from .._distributions.warped_normal import FAR, WarpedNormal
 
 
@@ -45,13 +45,6 @@ def hats(x: Array, grid: Array) -> Array:
     """Each row's weights on the two nearest points of an even grid."""
     distance = abs(np.clip(x, grid[0], grid[-1])[:, None] - grid)
     return np.maximum(1 - distance / (grid[1] - grid[0]), 0)
-
-
-def read_at(heights: Array, place: Array) -> Array:
-    """Each row's heights, joined by straight lines, at its own fractional positions."""
-    piece = np.clip(place, 0, heights.shape[-1] - 1.5).astype(int)
-    start = entries(heights, piece)
-    return start + (place - piece) * (entries(heights, piece + 1) - start)
 
 
 def as_ranked(inputs: Raw) -> Raw:

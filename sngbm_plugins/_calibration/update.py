@@ -152,6 +152,7 @@ def _with_shapes(now: Calibration, sample: Sample) -> tuple[Calibration, float]:
 
 def _is_far_better(fresh: Calibration, updated: Calibration, rows: Unseen) -> bool:
     """By more than its own coefficients could gain by chance."""
+    rows = rows.take(thin(np.arange(len(rows.y)), FITTED_ROWS))
     y, weight, censoring = rows.targets.y, rows.targets.weight, rows.targets.censoring
     dists = [fitted.in_blocks(rows.outputs, rows.targets.offsets) for fitted in (fresh, updated)]
     first, second = (np.maximum(dist.log_likelihood(y, censoring), -1e6) for dist in dists)

@@ -27,6 +27,13 @@ class Predictive(ABC):
     ----------
     params : dict of str to ndarray of shape (n,)
         What each exported booster predicts, plus any offset.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(2), "psi": np.zeros(2)})
+    >>> (10 * dist + [100, 200]).ppf(0.05).round(1)
+    array([ 83.6, 183.6])
     """
 
     def __init__(self, params: Raw) -> None:

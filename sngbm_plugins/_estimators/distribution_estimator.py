@@ -27,9 +27,8 @@ from .._model.given_mean import ForecastScale, refuse_forecast_of_logs
 from .._model.served import Served, calibrate, sizes
 from .._risk.dependence import Dependence
 from .._risk.news import News, follow
-from .._training.own_rows import frozen_forecast
 from .._training.settings import as_seed, calibration_request, check_calibration
-from .._training.splits import Layout, Split, place_rows, plan
+from .._training.splits import Layout, Split, out_of_fold, place_rows, plan
 from .._training.user_splits import is_off, read_cv
 from ..families import Family, LogNormal, as_family
 from ..families._location_scale import LocationScale
@@ -37,6 +36,7 @@ from .autolog import without_autolog
 from .fit_arguments import read_groups
 from .frozen import frozen_config, frozen_parts, frozen_schema, through_steps
 from .mixin import DistributionMixin
+from .own_rows import frozen_forecast
 
 # An error model's prediction under this share of the mean squared error is not believed.
 CREDIBLE_VARIANCE = 0.01
@@ -84,6 +84,17 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         The fitted error model.
     error_shape_ : distribution
         The distribution of (y - mu) / sigma, where one describes the whole model.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = DistributionEstimator(LinearRegression(), LinearRegression()).fit(X, y)
+    >>> calm, noisy = model.predict_dist([[0.5, 0.3], [0.5, 0.9]]).std()
+    >>> bool(noisy > 1.5 * calm)
+    True
     """
 
     def __init__(
@@ -352,12 +363,8 @@ def _cross_predict(
     estimator: Any, X: Any, y: Array, weight: Array | None, splits: list[Split]
 ) -> Array:
     """Predictions from copies that are blind to the row, and NaN where there is none."""
-    predicted = np.full(len(y), np.nan)
-    for split in splits:
-        if split.test is None:
-            continue
-        # No copies are averaged here, so no rows need to be left out twice.
-        train = split.train if split.twice_out is None else split.train | split.twice_out
-        fitted = _fit(estimator, X, y, weight, train)
-        predicted[split.test] = _predict(fitted, take_rows(X, np.flatnonzero(split.test)))
-    return predicted
+
+    def predict(train: Array, rows: Array) -> Array:
+        return _predict(_fit(estimator, X, y, weight, train), take_rows(X, np.flatnonzero(rows)))
+
+    return out_of_fold(splits, predict)[0]

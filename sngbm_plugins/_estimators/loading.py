@@ -27,6 +27,18 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     ------
     ModelFileError
         If the file is damaged, foreign, or from a newer release.
+
+    Examples
+    --------
+    >>> from xgboost import XGBRegressor
+    >>> from sngbm_plugins import SNGBMRegressor
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = SNGBMRegressor(XGBRegressor(n_estimators=20, max_depth=2)).fit(X, y)
+    >>> model.save_model("model.sngbm")
+    >>> np.array_equal(load_model("model.sngbm").predict(X), model.predict(X))
+    True
     """
     model, arguments = read_model(path)
     if (saved := arguments.pop("forecaster", None)) is None:

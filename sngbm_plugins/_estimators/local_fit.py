@@ -16,12 +16,12 @@ from .._model.model import Model
 from .._training.data import DataSet, TrainingData
 from .._training.fit import fit_model
 from .._training.given import Given
-from .._training.own_rows import frozen_forecast
 from .._training.settings import Settings
 from .._training.user_splits import Pairs, read_cv
 from .autolog import without_autolog
 from .fit_arguments import eval_sets, read_groups
 from .frozen import frozen_parts, frozen_schema, through_steps
+from .own_rows import frozen_forecast
 
 
 @without_autolog()

@@ -98,6 +98,15 @@ def train(
     -------
     SNGBMRegressor
         The fitted model.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(2_000, 2))
+    >>> y = np.random.default_rng(1).normal(3 * X[:, 0], 0.1 + X[:, 1])
+    >>> model = train({"max_depth": 2}, xgb.DMatrix(X, y), 20)
+    >>> model.predict_interval(X, coverage=0.9).shape
+    (2000, 2)
     """
     for name, value in refused.items():
         if name not in REFUSED:

@@ -15,8 +15,8 @@ from .._model.model import Model
 from .._model.served import sizes
 from .._risk.dependence import Dependence
 from .._risk.news import follow
-from .._training.own_rows import frozen_forecast
 from .._training.settings import Settings, calibration_request
+from .own_rows import frozen_forecast
 
 
 def refuse_seen_rows(model: Model, X: Any, targets: Targets) -> None:

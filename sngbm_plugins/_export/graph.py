@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
-from .._arrays import Array, entries
+from .._arrays import Array, entries, read_at
 from .predict import OPERATIONS
 
 
@@ -113,9 +113,7 @@ def tabulated(x: Any, function: Callable[[Array], Array], low: float, high: floa
     """A smooth function that ONNX lacks, from a fine table."""
     cells = 4_000
     table = function(np.linspace(low, high, cells + 1))
-    place = np.clip((x - low) * (cells / (high - low)), 0, cells - 1e-9)
-    cell = np.floor(place)
-    return entries(table, cell) + (place - cell) * entries(np.diff(table), cell)
+    return read_at(table, np.clip((x - low) * (cells / (high - low)), 0, cells))
 
 
 def _log_tail(x: Any) -> Any:

@@ -47,12 +47,13 @@ def simulate(
     dist: Predictive,
     amount: Array,
     totals: Array,
+    mean: Array,
     labels: dict[str, Array],
     dependence: Dependence,
     draws: int,
     rng: np.random.Generator,
 ) -> WarpedNormal:
-    """Each total's distribution. The rows are in the order of `totals`, which count from 0."""
+    """Each total's distribution, whose `mean` is known. The rows' `totals` rise from 0."""
     kinds, pool = _factors(amount * dist, totals, labels, dependence, draws, rng)
     bounds, parts, unfinished = dist._bounds(), [], np.zeros((2, draws))
     for block in blocks(totals, max(BLOCK // draws, 1)):
@@ -77,9 +78,8 @@ def simulate(
         unfinished, done = (sums[:, -1], sums[:, :-1]) if goes_on else (0 * unfinished, sums)
         parts += [_knots(done[0], 1 / (0.5 + done[1]))] if done.shape[1] else []
     knots, values = np.concatenate(parts, axis=1)
-    low, high = (np.bincount(totals, ends) for ends in (amount * dist)._bounds())
-    shapes = _with_tails(knots, values, low, high)
-    return _with_mean(shapes, np.bincount(totals, amount * dist.mean()))
+    ends = np.sort(amount * np.where(amount == 0, 0, bounds), axis=0)
+    return _with_mean(_with_tails(knots, values, *(np.bincount(totals, end) for end in ends)), mean)
 
 
 def _adding(total: Array, weight: Array, count: int) -> Any:

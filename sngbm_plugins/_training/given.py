@@ -11,7 +11,7 @@ from .._backends.config import Config, Scope
 from .._backends.forecaster import Forecaster, Trainer
 from .._data.targets import EXPOSURE, Targets
 from .._model.given_mean import ForecastScale
-from .splits import Layout
+from .splits import Layout, out_of_fold
 
 # The other boosters' rounds and learning rate, since the config's belong to another loss.
 ROUNDS, LEARNING_RATE = 150, 0.1
@@ -41,22 +41,14 @@ class Given:
         if self.trainer is None:
             assert self.forecast is not None
             return self.scale(self.forecast / self.exposure), None, None
-        served = self.scale(
-            self.trainer.forecast(None, np.ones(len(layout.checked), bool)) / self.exposure
-        )
-        own, second = served.copy(), np.full(len(served), np.nan)
-        for split in layout.main:
-            if split.test is not None:
-                scored = split.test if split.twice_out is None else split.test | split.twice_out
-                values = self.scale(
-                    self.trainer.forecast(split.train, scored)
-                    / np.broadcast_to(self.exposure, len(own))[scored]
-                )
-                own[split.test], second[scored & ~split.test] = (
-                    values[split.test[scored]],
-                    values[~split.test[scored]],
-                )
-        return own, second, served
+        trainer, exposure = self.trainer, np.broadcast_to(self.exposure, len(layout.checked))
+
+        def predict(train: Array | None, rows: Array) -> Array:
+            return self.scale(trainer.forecast(train, rows) / exposure[rows])
+
+        served = predict(None, np.ones(len(exposure), bool))
+        own, second = out_of_fold(layout.main, predict)
+        return np.where(np.isnan(own), served, own), second, served
 
 
 def config_beside(config: Config) -> Config:

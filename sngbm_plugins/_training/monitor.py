@@ -1,4 +1,4 @@
-"""Run the rounds: score the eval sets, call the callbacks, and stop at the best round."""
+"""Run the rounds: call the callbacks, and stop at the best round."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,11 +9,9 @@ from tqdm.auto import tqdm
 
 from .._backends import BACKENDS
 from .._backends.config import Config, Stopping
-from .._backends.scores import Forecast, MeanLoss, Score, nll
-from .._data.targets import Targets
-from .._losses import make_loss
-from ..families import Normal
+from .._backends.scores import Score
 from .data import DataSet
+from .eval_scores import EvalScores
 from .loop import Lockstep
 from .out_of_fold_loop import OutOfFoldLoop
 from .settings import AUTOMATIC_STOPPING
@@ -41,15 +39,13 @@ class Monitor(Generic[State]):
         if config.stopping is not None and not evals:
             raise ValueError("Early stopping needs an eval_set. Pass one, or unset early stopping.")
         self._loop, self._config, self._checkpoint = loop, config, checkpoint
-        self._evals = {name: rows.targets for name, rows in evals.items()}
-        self._held_out = [name for name in evals if not seen[name]]
-        self._losses = [
-            make_loss(loop.loss.family, t, loop.workers, False) for t in self._evals.values()
-        ]
-        self._backend = BACKENDS[config.backend]
-        self._callbacks = self._backend.make_callbacks(config)
+        self._scores, self._held_out = (
+            EvalScores(loop, config, evals),
+            [n for n in evals if not seen[n]],
+        )
+        self._callbacks = BACKENDS[config.backend].make_callbacks(config)
         self._bests: dict[Any, Best[State]] = {}
-        self.history: dict[str, dict[str, list[float]]] = {}
+        self.history = self._scores.history
         self._stopping = config.stopping
         if self._stopping is None and config.automatic and isinstance(loop, OutOfFoldLoop):
             # Where most rows are zeros, say, every gain is as much smaller.
@@ -75,20 +71,13 @@ class Monitor(Generic[State]):
                     break
                 self._loop.step(callbacks.learning_rate / config.learning_rate)
                 progress.update()
-                scores = self._record()
+                scores = self._scores.record()
                 stop = callbacks.after(round_, self.history, scores)
                 if (best := self._out_of_patience(round_, scores)) or stop:
                     break
         callbacks.finish()
         best = best or next(iter(self._bests.values()), None)
         return (best.state, best.score) if best else (self._checkpoint(self._loop), None)
-
-    def _record(self) -> dict[str, list[Score]]:
-        scores = {name: self._score(i, t) for i, (name, t) in enumerate(self._evals.items())}
-        for eval_name, listed in scores.items():
-            for name, value, _ in listed:
-                self.history.setdefault(eval_name, {}).setdefault(name, []).append(value)
-        return scores
 
     def _out_of_patience(self, round_: int, scores: dict[str, list[Score]]) -> Best[State] | None:
         if (stopping := self._stopping) is None:
@@ -101,40 +90,17 @@ class Monitor(Generic[State]):
                 return best
         return None
 
-    def _score(self, position: int, targets: Targets) -> list[Score]:
-        """The user's metrics, then whichever of the usual metric and the NLL they lack."""
-        loop, (loss, encoded) = self._loop, self._losses[position]
-        raw = {
-            e.name: e.eval_sums[position] + e.intercept + targets.offsets.get(e.name, 0.0)
-            for e in loop.ensembles
-        }
-        with np.errstate(over="ignore"):
-            mean, row_nll = loss.family.distribution(raw).mean(), loss.value(raw, encoded.y)
-        forecast = Forecast(targets.y, mean, targets.weight, row_nll, loop.workers, position)
-        chosen = [score for metric in self._config.metrics for score in metric(forecast)]
-        usual = self._backend.DEFAULT_METRIC(forecast)
-        default = likelihood = nll(forecast)
-        # With unseen rows psi guards itself, and only mu needs stopping. The NLL, before the shape
-        # is calibrated, would stop it early on account of a few large errors.
-        if loop.loss.least_squares and loss.least_squares and isinstance(loop, OutOfFoldLoop):
-            weight = targets.weight * loss.informative("mu", encoded.y)
-            of_logs = replace(forecast, y=encoded.y, mean=raw["mu"], weight=weight)
-            mu_rmse = MeanLoss("mu_rmse", "squared", root=True)
-            default = usual if isinstance(loss.family, Normal) else mu_rmse(of_logs)
-        self._chosen_names = list(dict.fromkeys(score[0] for score in chosen or default))
-        return list({score[0]: score for score in chosen + usual + default + likelihood}.values())
-
     def _watched(
         self, stopping: Stopping, scores: dict[str, list[Score]]
     ) -> Iterator[tuple[Any, float, bool]]:
         if self._config.stopping is None and isinstance(self._loop, OutOfFoldLoop):
             yield "unseen", self._loop.unseen_loss(), False
             return
-        names = self._chosen_names
+        names = self._scores.watched
         if stopping.watch_all:
             eval_names, names = self._held_out, names[:1] if stopping.first_metric_only else names
         else:
-            eval_names = [stopping.eval_name or list(self._evals)[-1]]
+            eval_names = [stopping.eval_name or list(scores)[-1]]
             names = [stopping.metric or names[-1]]
         for eval_name in eval_names:
             by_name = {score[0]: score for score in scores.get(eval_name, [])}

@@ -1,6 +1,7 @@
 """Decide which rows each booster learns from, and which stay unseen."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from .user_splits import Pairs, is_off
 HOLD_OUT_ROWS = 150_000
 FOLDS = {1_000: 10, 2_000: 5, HOLD_OUT_ROWS: 3}
 # Folds that are averaged must each be nearly as good as a booster on all rows.
-AVERAGED_FOLDS = {20_000: 5, HOLD_OUT_ROWS: 3}
+AVERAGED_FOLDS = {10_000: 5, HOLD_OUT_ROWS: 3}
 # This share of each fold is left out by a second fold too, to measure how much folds vary.
 TWICE_OUT_SHARE, TWICE_OUT_ROWS = 0.1, 3_000
 # In an average, the share of the booster on all rows. Folds alone lose where every row counts.
@@ -53,6 +54,22 @@ class Layout:
     @property
     def is_averaged(self) -> bool:
         return sum(split.share > 0 for split in self.main) > 1
+
+
+def out_of_fold(
+    splits: list[Split], predict: Callable[[Array, Array], Array]
+) -> tuple[Array, Array]:
+    """Each row's prediction by its own fold, and by one that left it out twice. Elsewhere NaN.
+
+    `predict` learns from its first mask's rows, and predicts those of its second.
+    """
+    own, second = np.full((2, len(splits[0].train)), np.nan)
+    for split in splits:
+        if split.test is not None:
+            scored = split.test if split.twice_out is None else split.test | split.twice_out
+            values, is_own = predict(split.train, scored), split.test[scored]
+            own[split.test], second[scored & ~split.test] = values[is_own], values[~is_own]
+    return own, second
 
 
 def place_rows(
