@@ -2,15 +2,16 @@ PYTHON ?= python3
 # The newest releases of our dependencies need Python 3.12 or later.
 NEWER_PYTHON ?= python3.12
 VENV ?= .venv
+# For tests in two processes, where threads would only wait for each other. n_jobs still sets more.
+ONE_THREAD = OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive
 
 .PHONY: demo test lint docs test-hosts test-versions test-oldest test-newest test-mlforecast bench
 
 demo: $(VENV)-demo/ready
 	$(VENV)-demo/bin/python examples/revenue_forecast.py $(PANEL)
 
-# Threads that spin while they wait would slow two processes many times over.
 test: $(VENV)/ready
-	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest -n 2 --dist loadfile
+	$(ONE_THREAD) $(VENV)/bin/python -m pytest -n 2 --dist loadfile
 
 lint: $(VENV)/ready
 	$(VENV)/bin/ruff check .
@@ -33,11 +34,11 @@ test-versions: test-oldest test-newest
 	$(VENV)-newest/bin/python -m pytest tests/versions/fresh_mlflow.py
 
 test-oldest test-newest: test-%: $(VENV)-%/ready
-	OMP_WAIT_POLICY=passive $(VENV)-$*/bin/python -m pytest -n 2 --dist loadfile
+	$(ONE_THREAD) $(VENV)-$*/bin/python -m pytest -n 2 --dist loadfile
 
 # mlforecast needs pandas 2, so it goes into a folder of its own.
 test-mlforecast: $(VENV)/ready
-	$(VENV)/bin/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/mlforecast \
+	$(VENV)/bin/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(VENV)/mlforecast \
 		mlforecast coreforecast utilsforecast "pandas<3" pytz tzdata
 	PYTHONPATH=$(VENV)/mlforecast $(VENV)/bin/python -m pytest -k mlforecast tests/test_other_tools.py
 
@@ -50,7 +51,7 @@ bench: $(VENV)-bench/ready
 # $(call environment,PYTHON,what to install)
 define environment
 	$(1) -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet $(2)
+	$(@D)/bin/python -m pip install --quiet --no-compile $(2)
 	touch $@
 endef
 

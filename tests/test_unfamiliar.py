@@ -1,5 +1,7 @@
 """Rows that training did not prepare the model for."""
 
+import copy
+
 import data
 import numpy as np
 import pandas as pd
@@ -149,10 +151,33 @@ def test_what_the_folds_already_met_does_not_widen_twice(backend):
 def test_calibrate_makes_a_wider_range_familiar():
     model, later = (
         SNGBMRegressor(estimator("lightgbm")).fit(TRAIN.X, TRAIN.y),
-        TEST.X + 2 * np.eye(5)[4],
+        TEST.X + 1.9 * np.eye(5)[4],
     )
     assert model.unfamiliar(later).f4.mean() > 0.8
     assert not model.calibrate(later, TEST.y).unfamiliar(later).any(axis=None)
+
+
+def test_a_broken_feed_does_not_spoil_calibrate(fitted):
+    before, X = fitted.predict_interval(TEST.X), TEST.X.copy()
+    X[::2, 0] = np.nan
+    assert np.array_equal(copy.copy(fitted).calibrate(X, TEST.y).predict_interval(TEST.X), before)
+    for factor in np.nan, 1e9:
+        with pytest.warns(UserWarning, match="every row is unfamiliar"):
+            model = copy.copy(fitted).calibrate(TEST.X * [factor, 1, 1, 1, 1], TEST.y)
+        assert np.array_equal(model.predict_interval(TEST.X), before)
+
+
+@pytest.mark.parametrize(("family", "calibration"), [("normal", "monotone"), ("lognormal", "auto")])
+def test_what_is_monotone_stays_so_beyond_the_range(backend, family, calibration):
+    config = estimator(backend, monotone_constraints=(1, 0, 0, 0, 0))
+    flat = {"psi": {"monotone_constraints": (1, 0, 0, 0, 0)}} if family == "lognormal" else None
+    model = SNGBMRegressor(
+        config, distribution=family, calibration=calibration, booster_params=flat
+    )
+    X = np.c_[np.linspace(-5, 5, 101), np.zeros((101, 4))]
+    model.fit(TRAIN.X, np.exp(TRAIN.y / 3))
+    values = model.predict(X) if family == "lognormal" else model.predict_interval(X)
+    assert (np.diff(values, axis=0) >= 0).all() and model.unfamiliar(X).f0.iloc[0]
 
 
 def test_a_saved_model_and_sparse_rows_widen_alike(backend, fitted, tmp_path):

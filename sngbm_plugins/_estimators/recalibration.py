@@ -1,7 +1,10 @@
 """From the arguments of `calibrate` to an updated model."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from .._arrays import Array
 from .._calibration.unseen import Unseen
@@ -17,6 +20,9 @@ from .._risk.dependence import Dependence
 from .._risk.news import follow
 from .._training.settings import Settings, calibration_request
 from .own_rows import frozen_forecast
+
+# An unfamiliar row still counts if that changes its deviation by no more than this share.
+HARMLESS_WIDENING = 0.1
 
 
 def refuse_seen_rows(model: Model, X: Any, targets: Targets) -> None:
@@ -38,6 +44,10 @@ def recalibrated(
 ) -> Model:
     if model.familiar is not None:
         model = replace(model, familiar=model.familiar.extended(model.dense(X[targets.weight > 0])))
+    targets = replace(targets, weight=targets.weight * ~_in_doubt(model, X, targets))
+    if not targets.weight.any():
+        warnings.warn("calibrate learnt nothing, as every row is unfamiliar.", stacklevel=3)
+        return model
     if period is None and dependence is None:
         return _updated(model, settings, X, targets, groups, None)
 
@@ -52,6 +62,16 @@ def recalibrated(
     dist = model.distribution(X, targets.offsets)
     news = follow(model.news, dist, targets, period, dependence, update)
     return replace(model, news=news)
+
+
+def _in_doubt(model: Model, X: Any, targets: Targets) -> Array:
+    """The rows whose errors say more about their unfamiliar values than about the model."""
+    found = np.zeros(len(targets), bool)
+    if len(rows := model.unfamiliar_rows(X)):
+        offsets, plain = targets.take(rows).offsets, replace(model, familiar=None)
+        wide, narrow = (m.distribution(X[rows], offsets).std() for m in (model, plain))
+        found[rows] = ~np.isclose(wide, narrow, rtol=HARMLESS_WIDENING, atol=0)
+    return found
 
 
 def _updated(

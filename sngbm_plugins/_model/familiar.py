@@ -48,12 +48,13 @@ class Familiar:
     # Whether the trees have learnt what to do with a blank. Otherwise it becomes `typical`.
     knows_blanks: Array
     typical: Array
-    # For each column in which a new category is unfamiliar, its position and each code's rows > 0.
+    # For each column in which a new category is unfamiliar, its position and which codes it had.
     known_codes: list[tuple[int, Array]]
     # By booster: the deviation of its output that not knowing the column leaves, and last, that
     # of not knowing any.
     deviations: dict[str, Array]
-    # The most that lying outside the ranges may add to mu's deviation.
+    # What lying one range outside its range adds to mu's deviation, and the most that all may add.
+    trends: Array
     furthest: float
 
     def _limits(self) -> tuple[Array, Array]:
@@ -92,20 +93,23 @@ class Familiar:
         low, span = np.where(has_range, self.low, 0), np.where(has_range, self.high - self.low, 1)
         place = (np.where(is_blank, low, X) - low) / span
         beyond = np.minimum(np.maximum(-place, place - 1), FURTHEST)
-        # A straight line spans the root of 12 times its deviation.
-        slopes = np.sqrt(12) * self.deviations[DOUBT][:-1] * has_range
+        slopes = self.trends * has_range
         trend = times(np.where(beyond > MARGIN, beyond, 0.0), slopes[:, None])[:, 0]
         return doubts | {DOUBT: doubts[DOUBT] + np.minimum(trend, self.furthest)}
 
     def extended(self, X: Array) -> Self:
-        """Once calibration has seen these rows, each range reaches as far as many of them do."""
-        low, high = self._limits()
+        """Once calibration has seen these rows, each range reaches as far as many of them do.
+
+        That is for a column that grows, as a date does. One that leaps is more likely broken.
+        """
+        (low, high), span = self._limits(), self.high - self.low
+        is_near = (self.low - span <= X) & (self.high + span >= X) & np.isfinite(X)
+        X = np.where(is_near, X, self.typical)
         lower, higher = ((beyond.sum(axis=0) >= ORDINARY_ROWS) for beyond in (low > X, high < X))
-        finite = np.where(np.isfinite(X), X, self.typical)
         return replace(
             self,
-            low=np.where(lower, finite.min(axis=0), self.low),
-            high=np.where(higher, finite.max(axis=0), self.high),
+            low=np.where(lower, X.min(axis=0), self.low),
+            high=np.where(higher, X.max(axis=0), self.high),
         )
 
     def recoded(self, schema: Schema, served: dict[str, list[Any]]) -> Self:
@@ -159,6 +163,7 @@ def learn_familiar(
     rare = blanks < min(ORDINARY_ROWS, ORDINARY_SHARE * rows)
     sample = workers.gather(X[workers.sample(np.ones(len(X), bool), SAMPLE_ROWS)]).astype(X.dtype)
     typical = np.array([_typical(*pair) for pair in zip(sample.T, is_category, strict=True)])
+    deviations = _deviations(sample, typical, outputs)
     return Familiar(
         low=np.where(has_range, low, -np.inf),
         high=np.where(has_range, high, np.inf),
@@ -169,7 +174,9 @@ def learn_familiar(
             (int(j), workers.sum(_code_counts(X[:, j], int(high[j]) + 1)) > 0)
             for j in np.flatnonzero(is_category & ~was_tested & (high >= 0) & (high < MOST_CODES))
         ],
-        deviations=_deviations(sample, typical, outputs),
+        deviations=deviations,
+        # A straight line spans the root of 12 times its deviation.
+        trends=np.sqrt(12) * deviations[DOUBT][:-1],
         furthest=FURTHEST_ON_LOGS if mu_is_log else np.inf,
     )
 

@@ -165,9 +165,9 @@ class Model:
         return outputs | self.familiar.doubts(X, *gaps), offsets
 
     def learning_columns(
-        self, X: Any, folds: list[tuple[Array, Array]], workers: Collective
+        self, X: Any, folds: list[tuple[Array, Array]], ordered: list[int], workers: Collective
     ) -> Self:
-        """With what the training rows show of each column."""
+        """With what the training rows show of each column. No `ordered` one widens by its size."""
 
         def outputs(rows: Array) -> Raw:
             own = {n: p for n, p in self.parameters.items() if n in (first, "zero")}
@@ -181,6 +181,7 @@ class Model:
             return self
         first, on_logs = self.family.parameters[0], has_log_mu(self.family)
         familiar = learn_familiar(X, self.schema, folds, outputs, on_logs, workers)
+        familiar.trends[ordered] = 0
         return replace(self, familiar=familiar)
 
     def contributions(self, name: str, X: Any, offsets: Raw) -> Array:

@@ -5,6 +5,7 @@ PIT shows that score. At a point mass it shows a random one from the same interv
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,7 @@ CHANCES = np.diff(ndtr(EDGES))
 # The values that a shock may take. They lie densely near 0, where many rows can tell them apart.
 SHOCKS = np.sinh(np.linspace(-8, 8, 1_201)) * 5 / np.sinh(8)
 SHOCK_EDGES = np.r_[-np.inf, (SHOCKS[1:] + SHOCKS[:-1]) / 2, np.inf]
+CORRELATIONS = np.linspace(0, 0.995, 100)
 # So many rows show where a set of rows has its point masses.
 BLUR_ROWS = 300
 
@@ -72,10 +74,15 @@ class Blur:
 
     def correlation(self, product: float) -> float:
         """That of two rows' latent scores, from the mean product of their `latent`."""
-        response, correlations = self.matrix @ self.latent, np.linspace(0, 0.995, 100)
-        given = (_cells(r * SCORES, np.sqrt(1 - r * r)) for r in correlations)
-        products = np.array([(CHANCES * response) @ cells @ response for cells in given])
-        return float(np.interp(product, products - products[0], correlations))
+        response = self.matrix @ self.latent
+        products = _partner_cells() @ response @ (CHANCES * response)
+        return float(np.interp(product, products - products[0], CORRELATIONS))
+
+
+@cache
+def _partner_cells() -> Array:
+    """For each correlation and each score, the chance of each cell of another score."""
+    return np.array([_cells(r * SCORES, np.sqrt(1 - r * r)) for r in CORRELATIONS])
 
 
 def _cells(means: Array, deviation: float) -> Array:

@@ -108,7 +108,7 @@ def fit_model(
         is_censored=original.censoring is not None and workers.count(original.censoring != 0) > 0,
     )
     folds = [(s.train, s.test) for s in layout.main if s.test is not None and not layout.in_sample]
-    return model.learning_columns(X, folds, workers)
+    return model.learning_columns(X, folds, settings.ordered_columns(data.schema), workers)
 
 
 def _split(

@@ -14,6 +14,7 @@ from .._calibration.calibration import has_error_shape, works_on_logs
 from .._calibration.fit import Request
 from .._calibration.support import Support, check_bounds, learn_support
 from .._collective import Collective
+from .._data.schema import Schema
 from .._data.targets import Targets
 from ..families import Family, LogNormal, Normal, as_family
 from .user_splits import is_off, is_simple
@@ -46,11 +47,27 @@ class Settings:
         # A given mean is served as it is, whatever the shape.
         own = {} if self.config.by_backend else {**self.config.params, **overrides.get(first, {})}
         signs = {n: p.get("monotone_constraints") for n, p in {**overrides, first: own}.items()}
-        return frozenset(
-            n
-            for n, s in signs.items()
-            if "1" in str(list(s.values()) if isinstance(s, Mapping) else s)
+        return frozenset(name for name, spec in signs.items() if any(_signs(spec).values()))
+
+    def ordered_columns(self, schema: Schema) -> list[int]:
+        """The constrained columns, if more than mu is to keep their order."""
+        predicts_mu = isinstance(self.family, Normal) or self.config.by_backend
+        if predicts_mu and self.calibration != "monotone" and self.monotone <= {"mu"}:
+            return []
+        specs = (
+            p.get("monotone_constraints")
+            for p in (self.config.params, *self.config.overrides.values())
         )
+        features = {feature for spec in specs for feature, sign in _signs(spec).items() if sign}
+        return [schema.position(feature, "monotone_constraints") for feature in features]
+
+
+def _signs(constraints: Any) -> dict[Any, int]:
+    """By the feature's name or position."""
+    if isinstance(constraints, Mapping):
+        return dict(constraints)
+    listed = re.findall(r"-?\d", constraints) if isinstance(constraints, str) else constraints
+    return dict(enumerate(map(int, () if listed is None else listed)))
 
 
 def read_settings(
@@ -173,11 +190,8 @@ def _for_monotone_quantiles(
     signs = {**config.params, **overrides.get("mu", {})}.get("monotone_constraints")
     if "zero" not in family.parameters or not signs:
         return {}
-    signs = [int(sign) for sign in re.findall(r"-?\d", signs)] if isinstance(signs, str) else signs
-    if isinstance(signs, Mapping):
-        falling: Any = {feature: -sign for feature, sign in signs.items()}
-    else:
-        falling = tuple(-sign for sign in signs)
+    negated = {feature: -sign for feature, sign in _signs(signs).items()}
+    falling = negated if isinstance(signs, Mapping) else tuple(negated.values())
     return {"zero": overrides.get("zero", {}) | {"monotone_constraints": falling}}
 
 
