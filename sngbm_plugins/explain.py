@@ -175,7 +175,7 @@ def quantile_contributions(
         )
         slope = np.divide(share, moves[name], out=np.zeros(len(result)), where=moves[name] != 0)
         result += slope[:, None] * shap[name]
-    if len(rows := fitted.unfamiliar_rows(matrix)):
+    if len(rows := fitted.rows_in_doubt(matrix)):
         assert fitted.familiar is not None
         cells = fitted.familiar.cells(fitted.dense(matrix[rows]))
         served = fitted.distribution(matrix[rows], take(given_offsets, rows)).ppf(quantile)

@@ -218,9 +218,13 @@ def test_a_frozen_model_keeps_its_own_columns_and_codes(backend):
 
     plain = default_config(backend).fit(frame(TRAIN), TRAIN.y)
     later = frame(LATER).astype({"kind": str}).assign(extra=1).iloc[:, ::-1]
-    model = SNGBMRegressor(FrozenEstimator(plain)).fit(later, LATER.y)
-    if not (backend == "xgboost" and xgb.__version__.startswith("3.0")):
-        np.testing.assert_array_equal(model.predict(frame(TEST)), plain.predict(frame(TEST)))
+    model = SNGBMRegressor(FrozenEstimator(plain))
+    if backend == "xgboost" and xgb.__version__.startswith("3.0"):
+        with pytest.raises(ValueError, match="does not record the categories"):
+            model.fit(later, LATER.y)
+        later["kind"] = frame(LATER).kind
+    model.fit(later, LATER.y)
+    np.testing.assert_array_equal(model.predict(frame(TEST)), plain.predict(frame(TEST)))
 
 
 @pytest.mark.parametrize("wrapper", [SNGBMRegressor, DistributionEstimator])

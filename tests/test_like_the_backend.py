@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import random_configs
+import xgboost
 import xgboost as xgb
 from sklearn.base import clone
 from support import TEST, TRAIN, assert_same, estimator, native, rmse
@@ -57,6 +58,9 @@ def test_random_configs_dtypes_and_containers(seed, monkeypatch):
     )
     if seed % 4 > 1:
         config.set_params(objective="reg:absoluteerror" if backend == "xgboost" else "huber")
+        if backend == "xgboost" and xgboost.__version__.startswith("3.0"):
+            # It grows no forest under this objective.
+            config.set_params(num_parallel_tree=1)
     weight = rng.uniform(0.5, 2, len(y)) if rng.random() < 0.5 else None
     model = SNGBMRegressor(config, calibration=None, cv=2).fit(X, y, weight)
     expected = model.predict(X)

@@ -160,7 +160,8 @@ def test_calibrate_makes_a_wider_range_familiar():
 def test_a_broken_feed_does_not_spoil_calibrate(fitted):
     before, X = fitted.predict_interval(TEST.X), TEST.X.copy()
     X[::2, 0] = np.nan
-    assert np.array_equal(copy.copy(fitted).calibrate(X, TEST.y).predict_interval(TEST.X), before)
+    broken, whole = (copy.copy(fitted).calibrate(X[r], TEST.y[r]) for r in (np.s_[:], np.s_[1::2]))
+    assert np.array_equal(broken.predict_interval(TEST.X), whole.predict_interval(TEST.X))
     for factor in np.nan, 1e9:
         with pytest.warns(UserWarning, match="every row is unfamiliar"):
             model = copy.copy(fitted).calibrate(TEST.X * [factor, 1, 1, 1, 1], TEST.y)

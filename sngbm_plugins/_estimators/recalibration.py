@@ -67,7 +67,7 @@ def recalibrated(
 def _in_doubt(model: Model, X: Any, targets: Targets) -> Array:
     """The rows whose errors say more about their unfamiliar values than about the model."""
     found = np.zeros(len(targets), bool)
-    if len(rows := model.unfamiliar_rows(X)):
+    if len(rows := model.rows_in_doubt(X)):
         offsets, plain = targets.take(rows).offsets, replace(model, familiar=None)
         wide, narrow = (m.distribution(X[rows], offsets).std() for m in (model, plain))
         found[rows] = ~np.isclose(wide, narrow, rtol=HARMLESS_WIDENING, atol=0)

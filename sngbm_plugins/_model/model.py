@@ -100,7 +100,7 @@ class Model:
             return self.served.predict({"mu": mu.scaling(mu.trees(X))}, offsets)
         outputs, own_offsets = self.outputs(X, offsets)
         forecast = self.served.predict(outputs, own_offsets)
-        if len(rows := self.unfamiliar_rows(X)):
+        if len(rows := self.rows_in_doubt(X)):
             forecast[rows] = self.served.predict(*self._in_doubt(X[rows], take(offsets, rows)))
         return forecast
 
@@ -132,7 +132,7 @@ class Model:
         # Counting the cores takes a tenth of one row's time, and one block needs no threads.
         threads = thread_count(self.threads) if X.shape[0] > BLOCK_ROWS else 1
         dist = self.served.in_blocks(outputs, own_offsets, threads)
-        if len(rows := self.unfamiliar_rows(X)):
+        if len(rows := self.rows_in_doubt(X)):
             wider = self.served.in_blocks(*self._in_doubt(X[rows], take(offsets, rows)), threads)
             others = np.delete(np.arange(len(dist)), rows)
             dist = JoinedPredictive([dist[others], wider], [others, rows], dist.params)
@@ -147,13 +147,16 @@ class Model:
         """The features as `familiar` reads them."""
         return with_new_codes(X, self.schema, BACKENDS[self.backend].ABSENT)
 
-    def unfamiliar_rows(self, X: Any) -> Array:
-        if self.familiar is None:
+    def rows_in_doubt(self, X: Any) -> Array:
+        """The unfamiliar rows whose distributions that changes."""
+        if (familiar := self.familiar) is None:
             return np.empty(0, int)
-        parts = (
-            self.familiar.cells(self.dense(X[p])) for p in blocks(np.empty((X.shape[0], 0)), 4_096)
-        )
-        return np.flatnonzero(np.concatenate([cells.any(axis=1) for cells in parts]))
+        parts = (familiar.cells(self.dense(X[p])) for p in blocks(np.empty((X.shape[0], 0)), 4_096))
+        if not len(rows := np.flatnonzero(np.concatenate([cells.any(axis=1) for cells in parts]))):
+            return rows
+        is_blank, is_new = familiar.gaps(X := self.dense(X[rows]))
+        has_gap = (is_blank * familiar.rare_blanks + is_new).any(axis=1)
+        return rows[has_gap | (familiar.doubts(X, is_blank, is_new)[DOUBT] > 0)]
 
     def _in_doubt(self, X: Any, offsets: Raw) -> tuple[dict[str, Array], Raw]:
         """`outputs` for unfamiliar rows."""

@@ -84,7 +84,9 @@ class XGBoostForest(Forest):
         elif start == "first tree":
             _rescale(trees[0], 1.0, shift=intercept)
         else:
-            document["learner"]["learner_model_param"]["base_score"] = repr(float(intercept))
+            # XGBoost 3.0 takes a number of more than nine digits for 0.5.
+            digits = np.format_float_scientific(np.float32(intercept), trim="0")
+            document["learner"]["learner_model_param"]["base_score"] = digits
         if schema.has_categories:
             for tree in trees:
                 _use_declared_codes(tree, schema)
