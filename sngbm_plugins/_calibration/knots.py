@@ -44,7 +44,8 @@ def _spaced(shares: Array, rows: float) -> Array:
     if not len(held):
         return held
     reach = int(-ndtri(min(TAIL_ROWS / (rows * shares.sum()), 0.5)) / KNOT_STEP)
-    levels = ndtr(KNOT_STEP * np.arange(-reach, reach + 1))
+    # Just off the median, which an even number of rows reaches exactly, but for rounding.
+    levels = ndtr(KNOT_STEP * np.arange(-reach, reach + 1) - 1e-9)
     return np.union1d(np.searchsorted(np.cumsum(shares), levels * shares.sum()), held[[0, -1]])
 
 
@@ -67,7 +68,9 @@ def _refined(knots: Array, values: Array, shares: Array, rows: float) -> Array:
 
 
 def _ranking(sample: Array, weight: Array, reach: float = GRID[-1]) -> Array:
-    values, below, up_to = _levels(sample, weight)
+    # Trees are summed in float32, whose rounding must not part the rows of one leaf.
+    middle, unit = np.median(sample), 1e-5 * np.ptp(sample) or 1.0
+    values, below, up_to = _levels(middle + unit * np.round((sample - middle) / unit), weight)
     chosen = _spaced(up_to - below, weight.sum())
     return np.array([values[chosen], ndtri((below + up_to)[chosen] / 2).clip(-reach, reach)])
 

@@ -41,6 +41,8 @@ class Shift:
     variances: tuple[float, ...] = (0.0,)
     # The periods since each component's shift began.
     ages: tuple[int, ...] = (0,)
+    # Of a shift that begins with the last period, the part that the period before showed too.
+    repeated: float = 0.0
 
     def after(self, value: float, variance: float) -> Self:
         """With one more period, whose `value` ordinarily has this variance."""
@@ -53,14 +55,15 @@ class Shift:
         gain = variances / (variances + variance)
         ages = np.r_[np.array(self.ages)[kept], 0] + 1
         parts = logs, means + gain * (value - means), (1 - gain) * variances, ages
-        return type(self)(*(tuple(part.tolist()) for part in parts))
+        repeated = np.median([0, np.exp(self.log_weights) @ self.means, parts[1][-1]])
+        return type(self)(*(tuple(part.tolist()) for part in parts), float(repeated))  # type: ignore[call-arg]
 
     @property
     def lasting(self) -> float:
         """Its mean if that exceeds its deviation, and else 0. One period alone shows no shift."""
-        weights, means = np.exp(self.log_weights[:-1]), np.array(self.means[:-1])
+        weights, means = np.exp(self.log_weights), np.r_[self.means[:-1], self.repeated]
         mean = float(weights @ means)
-        return mean if 2 * mean**2 > weights @ (means**2 + self.variances[:-1]) else 0.0
+        return mean if 2 * mean**2 > weights @ (means**2 + np.r_[self.variances[:-1], 0]) else 0.0
 
     @property
     def age(self) -> int:
@@ -68,7 +71,7 @@ class Shift:
         return self.ages[np.argmax(self.log_weights)]
 
     def less(self, amount: float) -> Self:
-        return replace(self, means=tuple(float(mean - amount) for mean in self.means))
+        return replace(self, means=tuple(float(mean - amount) for mean in self.means), repeated=0.0)
 
 
 @dataclass(frozen=True)
