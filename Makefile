@@ -43,7 +43,7 @@ test-mlforecast: $(VENV)/ready
 	PYTHONPATH=$(VENV)/mlforecast $(VENV)/bin/python -m pytest -k mlforecast tests/test_other_tools.py
 
 bench: $(VENV)-bench/ready
-	for name in everyday totals cost drop_in random_configs accuracy speed paper likelihoods \
+	for name in everyday totals small interfaces cost drop_in random_configs accuracy speed paper likelihoods \
 			lending risk panels serving cluster; do \
 		$(VENV)-bench/bin/python benchmarks/$$name.py || exit 1; \
 	done

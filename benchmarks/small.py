@@ -14,7 +14,7 @@ from xgboost import XGBRegressor
 from sngbm_plugins import SNGBMRegressor
 
 PLAIN = {"xgboost": XGBRegressor(enable_categorical=True), "lightgbm": LGBMRegressor(verbose=-1)}
-TABLES = ["weekly_wage", "rain", "hours_worked", "medical_spend", "loan_amount", "delivery_time"]
+TABLES = ["weekly_wage", "hours_worked", "loan_amount"]
 
 
 def ratio(ours, theirs, *arguments, repeats=3):

@@ -67,6 +67,20 @@ def test_limits_hold_whichever_columns_turn_blank(backend, family, target):
     assert widths[0] == pytest.approx(widths[1], rel=0.05)
 
 
+@pytest.mark.parametrize("how", ["exposure", "base_margin"])
+def test_a_blank_widens_in_step_with_the_exposure(backend, how):
+    def given(years):
+        return {how: years if how == "exposure" else np.log(years)}
+
+    years = np.random.default_rng(0).uniform(0.2, 2, 2_500)
+    config = estimator(backend, objective="reg:tweedie" if backend == "xgboost" else "tweedie")
+    model = SNGBMRegressor(config).fit(TRAIN.X, 100 * years * drawn("gamma", TRAIN), **given(years))
+    for year in 0.3, 1.8:
+        dist = model.predict_dist(TEST.X * [np.nan, 1, 1, 1, 1], **given(year))
+        y = 100 * year * drawn("gamma", TEST)
+        assert breaches(dist, y) < 0.12 and dist.std().mean() < 2 * y.std()
+
+
 def test_ordinary_rows_and_the_point_forecast_do_not_change(fitted):
     X = TEST.X.copy()
     X[::3, 0], X[1, 1], X[2, 3] = np.nan, 9, -np.inf

@@ -173,12 +173,16 @@ class Model:
         """With what the training rows show of each column. No `ordered` one widens by its size."""
 
         def outputs(rows: Array) -> Raw:
-            own = {n: p for n, p in self.parameters.items() if n in (first, "zero")}
-            found = {name: self.scaling(name)(p.trees(rows)) for name, p in own.items()}
             if self.given:
-                forecast = self.given(self.forecaster.respond(found[first]))
-                found[first] = self.calibration.correction(first)(forecast)
-            return {DOUBT if name == first else ZERO_DOUBT: v for name, v in found.items()}
+                # Under an offset, XGBoost drops its own start value.
+                offset = np.zeros(len(rows)) if "mu" in self.offset_names else None
+                mu = self.given(self.forecaster.forecast(rows, offset))
+            else:
+                mu = self.parameters[first].scaling(self.parameters[first].trees(rows))
+            found = {DOUBT: self.calibration.correction(first)(mu)}
+            if "zero" in self.parameters:
+                found[ZERO_DOUBT] = self.scaling("zero")(self.parameters["zero"].trees(rows))
+            return found
 
         if X is None or sparse.issparse(X):
             return self
