@@ -132,7 +132,8 @@ def test_both_exports_reproduce_every_kind_of_model(backend, tmp_path):
         given = {"base_margin": offsets}
         expected[name] = (
             model.predict(X_NEW, **given),
-            model.predict_quantiles(X_NEW, LEVELS, **given),
+            # A count's quantile jumps where float32's rounding takes its cdf past the level.
+            *(model.predict_quantiles(X_NEW, np.add(LEVELS, d), **given) for d in (-1e-6, 1e-6)),
             y.std(),
         )
         used |= {
@@ -140,10 +141,11 @@ def test_both_exports_reproduce_every_kind_of_model(backend, tmp_path):
         }
     assert used >= {"shape", "transformation"}
     subprocess.run([sys.executable, "-c", SERVE, tmp_path], check=True)
-    for name, (*outputs, spread) in expected.items():
-        for served in pickle.loads((tmp_path / name / "served").read_bytes()):
-            for found, wanted in zip(served, outputs, strict=True):
-                np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-3 * spread, err_msg=name)
+    for name, (wanted, low, high, spread) in expected.items():
+        for mean, quantiles in pickle.loads((tmp_path / name / "served").read_bytes()):
+            np.testing.assert_allclose(mean, wanted, rtol=0, atol=1e-3 * spread, err_msg=name)
+            nearest = quantiles.clip(low, high)
+            np.testing.assert_allclose(quantiles, nearest, rtol=0, atol=1e-3 * spread, err_msg=name)
 
 
 def script_in(folder):
