@@ -56,7 +56,8 @@ class Shift:
         ages = np.r_[np.array(self.ages)[kept], 0] + 1
         parts = logs, means + gain * (value - means), (1 - gain) * variances, ages
         repeated = np.median([0, np.exp(self.log_weights) @ self.means, parts[1][-1]])
-        return type(self)(*(tuple(part.tolist()) for part in parts), float(repeated))  # type: ignore[call-arg]
+        fields: list[Any] = [*(tuple(part.tolist()) for part in parts), float(repeated)]
+        return type(self)(*fields)
 
     @property
     def lasting(self) -> float:
