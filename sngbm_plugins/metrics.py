@@ -247,11 +247,11 @@ def coverage_by(
         )
     codes, labels = read_labels(by, "by", len(y), missing=True)
     overlap = int(dist["horizon"].max()) if "horizon" in getattr(dist, "columns", ()) else 1
-    if isinstance(dist, pd.DataFrame) and kept_by(dist) is None:
+    if (kept := kept_by(dist)) is None and isinstance(dist, pd.DataFrame):
         # A back-test from a file still has what the tests need most.
         (pit, mean), blur = dist[["pit", "mean"]].to_numpy().T, Blur.none()
     else:
-        dist = as_distribution(dist)
+        dist = as_distribution(dist) if kept is None else kept
         pit, mean, blur = dist.pit(y), dist.mean(), Blur.of(dist, weight)
         dependence = dependence and for_rows(dependence, dist, weight > 0)
     shocks = dependence or (overlap if holds_dates(labels) else None)

@@ -63,6 +63,10 @@ class PeriodSplit(BaseCrossValidator):
     def __repr__(self) -> str:
         return f"PeriodSplit(n_splits={self.n_splits}, gap={self.gap}, test_size={self.test_size})"
 
+    def _labels(self, X: Any) -> tuple[Array, pd.Index]:
+        period = column_of(X, self.period) if isinstance(self.period, str) else self.period
+        return read_labels(period, "period", None if X is None else row_count(X))
+
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Count the splits.
 
@@ -94,8 +98,7 @@ class PeriodSplit(BaseCrossValidator):
         train, test : ndarray of int
             Row positions.
         """
-        period = column_of(X, self.period) if isinstance(self.period, str) else self.period
-        codes, periods = read_labels(period, "period", None if X is None else row_count(X))
+        codes, periods = self._labels(X)
         if periods.inferred_type == "string" and not periods.str.match(r"\d{4}").all():
             raise ValueError(f"Text such as {periods[0]!r} does not sort by time. Pass dates.")
         size = self.test_size or max(len(periods) // (self.n_splits + 1), 1)
@@ -252,8 +255,7 @@ def _fitted(estimator: Any, X: Any, y: Array, per_row: dict[str, Any], rows: Arr
 def _stopping_split(X: Any, rows: Array, groups: Array | None, cv: Any) -> tuple[Array, Array]:
     """Part training rows into those to learn from and those to stop by."""
     if isinstance(cv, PeriodSplit):
-        period = column_of(X, cv.period) if isinstance(cv.period, str) else cv.period
-        codes = read_labels(period, "period", None)[0][rows]
+        codes = cv._labels(X)[0][rows]
         cv = PeriodSplit(codes, 1, cv.gap, test_size=max(len(np.unique(codes)) // 5, 1))
     else:
         cv = GroupShuffleSplit(1, test_size=0.2, random_state=0)

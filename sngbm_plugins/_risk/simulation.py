@@ -57,7 +57,7 @@ def simulate(
     kinds, pool = _factors(amount * dist, totals, labels, dependence, draws, rng)
     bounds, parts, unfinished = dist._bounds(), [], np.zeros((2, draws))
     for block in blocks(totals, max(BLOCK // draws, 1)):
-        rows, own = np.arange(len(totals))[block], totals[block] - totals[block.start]
+        rows, own = np.arange(*block.indices(len(totals))), totals[block] - totals[block.start]
         scores, sums = np.zeros((len(rows), draws), np.float32), np.zeros((2, own[-1] + 1, draws))
         for kind in kinds:
             factors, position = np.unique(kind.of_row[block], return_inverse=True)
