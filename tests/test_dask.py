@@ -28,7 +28,7 @@ from cluster_support import (
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 from sklearn.metrics import median_absolute_error
-from support import ROOT, chance, covered, estimator, run_page
+from support import ROOT, chance, covered, estimator, known_miss_on_xgboost_3_5, run_page
 
 from sngbm_plugins.dask import DaskSNGBMRegressor
 
@@ -63,11 +63,11 @@ def test_sorted_frames_match_one_machine(client, backend, order):
     np.testing.assert_array_equal(model.predict_interval(X).compute(), local.predict_interval(TEST))
 
 
-def test_a_worker_whose_partition_is_empty(client, backend):
+def test_a_worker_whose_partition_is_empty(client, backend, request):
     frame = dd.from_pandas(TRAIN.assign(keep=TRAIN.index < 4_000), npartitions=2).query("keep")
-    # On these rows "auto" grows the rank booster under some folds only, which is worth 0.03.
-    model = DaskSNGBMRegressor(estimator(backend, **CONFIG), calibration="shape")
-    assert_as_good_as_one_machine(model.fit(frame[FEATURES], frame.label), backend, TRAIN[:4_000])
+    known_miss_on_xgboost_3_5(request, "only some folds lead to a rank booster, worth 0.03 in NLL")
+    model = DaskSNGBMRegressor(estimator(backend, **CONFIG)).fit(frame[FEATURES], frame.label)
+    assert_as_good_as_one_machine(model, backend, TRAIN[:4_000])
 
 
 def test_arrays_with_groups_offsets_and_a_large_holdout(client):

@@ -49,10 +49,19 @@ def test_it_finds_the_season_and_each_size(frequency, season, horizon):
     assert forecaster.season_ == season and np.sqrt(np.mean((ratios - 1) ** 2)) < 0.1
 
 
-def test_intervals_and_the_total_hold_for_small_and_large_entities():
-    rows = PanelForecaster(horizon=1).backtest(seasonal(200, 84, 12)[0], refits=1)
-    # Each third has 800 tested rows, and 2,300 from which its errors were learnt.
-    allowed = chance(800, 2_300, share=0.05)
+TOO_WIDE = pytest.mark.xfail(reason="after three seasons, 90% intervals cover 96%", strict=False)
+
+
+# Each third has 800 tested rows, and in the long panel 2,300 from which its errors were learnt.
+@pytest.mark.parametrize(
+    ("periods", "allowed"),
+    [
+        (84, chance(800, 2_300, share=0.05)),
+        pytest.param(48, chance(800, share=0.05), marks=TOO_WIDE),
+    ],
+)
+def test_intervals_and_the_total_hold_for_small_and_large_entities(periods, allowed):
+    rows = PanelForecaster(horizon=1).backtest(seasonal(200, periods, 12)[0], refits=1)
     for _, part in rows.groupby(pd.qcut(rows["mean"], 3), observed=True):
         assert (part.y < part["q0.05"]).mean() == pytest.approx(0.05, abs=allowed)
         assert (part.y > part["q0.95"]).mean() == pytest.approx(0.05, abs=allowed)

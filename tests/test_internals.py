@@ -55,12 +55,13 @@ def test_lightgbms_text_model_says_what_kind_it_is(params, kind):
 
 
 def test_xgboosts_scheduler_drives_the_stand_in():
-    # Up to 3.4 it sets a rate after the round, and from then on before it.
-    scheduler = xgb.callback.LearningRateScheduler([0.5, 0.5])
+    scheduler = xgb.callback.LearningRateScheduler([0.5, 0.25])
     callbacks = XGBoostCallbacks(Config("xgboost", {}, 2, 1.0, callbacks=(scheduler,)))
     callbacks.after(0, {}, {})
     callbacks.before(1, {})
-    assert callbacks.learning_rate == 0.5
+    # Newer versions set a round's rate before it, and older ones after it.
+    is_on_time = "before_iteration" in vars(type(scheduler))
+    assert callbacks.learning_rate == (0.25 if is_on_time else 0.5)
 
 
 def test_ubjson_reads_what_xgboosts_json_says_and_writes_it_back():

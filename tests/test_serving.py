@@ -130,10 +130,11 @@ def test_both_exports_reproduce_every_kind_of_model(backend, tmp_path):
             pickle.dumps([X_NEW, as_codes(model, X_NEW), offsets])
         )
         given = {"base_margin": offsets}
+        tie = 1e-6 * (model.family_.name in ("poisson", "negative_binomial"))
         expected[name] = (
             model.predict(X_NEW, **given),
             # A count's quantile jumps where float32's rounding takes its cdf past the level.
-            *(model.predict_quantiles(X_NEW, np.add(LEVELS, d), **given) for d in (-1e-6, 1e-6)),
+            *(model.predict_quantiles(X_NEW, np.add(LEVELS, d), **given) for d in (-tie, tie)),
             y.std(),
         )
         used |= {

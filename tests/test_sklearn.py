@@ -89,8 +89,9 @@ def test_several_scorers_take_weights_and_permutation_importance_sees_the_spread
     model = clone(search.best_estimator_).fit(TRAIN.X[1_250:], TRAIN.y[1_250:], TRAIN.sigma[1_250:])
     expected = metrics.crps_scorer(model, TRAIN.X[:1_250], TRAIN.y[:1_250], TRAIN.sigma[:1_250])
     # In 1.6 a search gives no scorer the weights, unless metadata routing is on.
-    if not sklearn.__version__.startswith("1.6"):
-        assert search.cv_results_["split0_test_crps"][0] == pytest.approx(expected)
+    if sklearn.__version__.startswith("1.6"):
+        expected = metrics.crps_scorer(model, TRAIN.X[:1_250], TRAIN.y[:1_250])
+    assert search.cv_results_["split0_test_crps"][0] == pytest.approx(expected)
     found = permutation_importance(
         fitted, TEST.X, TEST.y, scoring=scoring, n_repeats=1, sample_weight=TEST.sigma
     )
