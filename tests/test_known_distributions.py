@@ -54,6 +54,15 @@ def test_the_mean_and_both_tails_in_each_segment(name, setting, request):
             assert beyond.mean() == pytest.approx(0.05, abs=chance(count, new.sum(), share=0.05))
 
 
+def test_the_share_of_rare_events_with_a_long_tail():
+    rng = np.random.default_rng(0)
+    X = features(100_000, rng)
+    y = (rng.random(len(X)) < 0.06 * X[:, 0]) * rng.lognormal(5 + X[:, 1], 2)
+    model = SNGBMRegressor(estimator("lightgbm", objective="tweedie")).fit(X, y)
+    some = model.predict_dist(features(10_000, rng)).sf(0).mean()
+    assert some == pytest.approx(0.03, abs=chance(len(y), share=0.03))
+
+
 @pytest.mark.parametrize("with_", ["xgboost", "lightgbm", "another regressor"])
 def test_two_modes_get_two(with_):
     rng = np.random.default_rng(0)

@@ -21,6 +21,8 @@ SHIFT_PRIORS = (3.0, 0.9, 1.5, 0.2)
 STRETCHES = np.linspace(-2.5, 2.5, 5)
 # So many rows' gradients tell the optimiser the curvature well enough.
 CURVATURE_ROWS = 1_000
+# The fit ends once a run of steps gains fewer nats a row than this.
+CONVERGED_GAIN = 3e-4
 # The tables are most of the work, and this halves it.
 Float = np.float32
 
@@ -162,9 +164,9 @@ class Likelihood:
 
     def maximum(self) -> Array:
         """The best theta, by L-BFGS on whitened coefficients."""
-        before, taken = self(theta := np.zeros(self.size))[0], 0
-        # The curvature changes most in the first few steps. An overflow ends a run early too.
-        while taken < 48:
+        before, gained = self(theta := np.zeros(self.size))[0], 0.0
+        # Each run measures the curvature afresh. It changes most in the first few steps.
+        for steps in (8, *[15] * 20):
             whiten = self.whitening(theta)
 
             def loss(step: Array, start: Array = theta, whiten: Array = whiten) -> Any:
@@ -173,11 +175,13 @@ class Likelihood:
                     return 1e10 * (1 + step @ step), 2e10 * step
                 return before - value, -(whiten @ gradient)
 
-            options = {"maxiter": 40 if taken else 8, "ftol": 0, "gtol": 0.3}
+            options = {"maxiter": steps, "ftol": 0, "gtol": 0.3}
             best = optimize.minimize(loss, 0 * theta, jac=True, method="L-BFGS-B", options=options)
-            theta, taken = theta + best.x @ whiten, taken + max(best.nit, 8)
-            if np.abs(best.jac).max() <= options["gtol"]:
+            theta = theta + best.x @ whiten
+            is_flat = np.abs(best.jac).max() <= options["gtol"]
+            if is_flat or -best.fun - gained < CONVERGED_GAIN * self._weight.sum():
                 break
+            gained = -best.fun
         return theta
 
     def gain(self, theta: Array, most: float) -> float:
