@@ -74,6 +74,25 @@ def test_zeros_and_tails_in_each_fifth(case):
         assert np.mean(pit[rows] > 0.95) == pytest.approx(0.05, abs=chance(len(rows), share=0.05))
 
 
+@pytest.mark.parametrize("kind", ["normal", "tweedie", "zero-inflated"])
+def test_the_chance_of_a_claim_far_from_the_typical_exposure(kind):
+    config, family, y = KINDS[kind]
+    model = SNGBMRegressor(config, distribution=family).fit(X, y, exposure=YEARS)
+    for years in 0.02, 0.05, 3, 10:
+        truth = np.mean(1 - np.exp(-years * (0.1 + 0.4 * X[:2_000, 0])))
+        some = model.predict_dist(X[:2_000], exposure=years).sf(0).mean()
+        # Four standard errors of a share that rests on about 1,700 claims.
+        assert some == pytest.approx(truth, rel=0.1)
+
+
+def test_zeros_that_do_not_depend_on_it():
+    y = REVENUE * (np.random.default_rng(2).random(len(X)) > 0.1)
+    model = SNGBMRegressor(estimator("lightgbm")).fit(X, y, exposure=YEARS)
+    for years in 0.02, 0.5, 3:
+        closed = model.predict_dist(X[:2_000], exposure=years).mass(0).mean()
+        assert closed == pytest.approx(0.1, abs=chance(len(X) / 5))
+
+
 def test_the_file_and_the_explanation_keep_it(case, tmp_path):
     model, given = case[0], {"exposure": YEARS[:50]}
     expected = model.predict_quantiles(X[:50], [0.97], **given)[:, 0]

@@ -18,8 +18,8 @@ from .support import Support
 from .transformation import Transformation
 from .widening import DOUBT, is_widened, widened, widened_shapes
 
-# Among the offsets, this multiplies a corrected mu that is a rate.
-MU_FACTOR = "mu_factor"
+# Among the offsets: a factor on a corrected mu that is a rate, and a change in the log-odds of 0.
+MU_FACTOR, ZERO_SHIFT = "mu_factor", "zero_shift"
 
 
 def works_on_logs(family: Family) -> bool:
@@ -97,7 +97,7 @@ class Calibration:
         if is_plain:
             return family.distribution(params)
         kind: Any = LogNormalPredictive if works_on_logs(self.family) else LocationScalePredictive
-        if self.has_one_shape and not is_widened(params):
+        if self.has_one_shape and not (is_widened(params) or ZERO_SHIFT in offsets):
             body = kind(params, self.shape)
         else:
             support, shapes = self.support, self.shapes(params, offsets)
@@ -121,6 +121,8 @@ class Calibration:
             assert self.shape is not None
             values = params["mu"][:, None] + np.exp(params["psi"])[:, None] * self.shape.values
             shapes = WarpedNormal.through(self.shape.knots, values)
+        if ZERO_SHIFT in offsets:
+            shapes = shapes.tilted(0 * params["mu"], offsets[ZERO_SHIFT])
         return support.confine(widened_shapes(shapes, params), offset)
 
     @property

@@ -89,6 +89,17 @@ class WarpedNormal:
         tables = self.knots, self.values
         return self.through(*(t if t.ndim == 1 else np.atleast_2d(t[rows]) for t in tables))
 
+    def tilted(self, z: Array, log_odds: Array) -> "WarpedNormal":
+        """With this added to the log-odds of Z <= z. On each side of z the shape stays."""
+        cut, factor = self.normal_score(z)[:, None], np.exp(log_odds)[:, None]
+        # Far knots move with the last near one, as their probabilities would round away.
+        near = np.clip(self.knots, -5, 5)
+        below, above = ndtr(np.minimum(near, cut)), ndtr(-np.maximum(near, cut))
+        lower = factor * below + (ndtr(-cut) - above)
+        upper = factor * (ndtr(cut) - below) + above
+        moved = np.sign(upper - lower) * ndtri(np.minimum(lower, upper) / (lower + upper))
+        return self.through(self.knots + (moved - near), self.values)
+
     def _line(self, piece: Array) -> tuple[Array, Array, Array]:
         """The knot and the value at which a piece starts, and its slope."""
         knot, value = _entries(self.knots, piece), _entries(self.values, piece)

@@ -7,12 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri_exp
 from sklearn.linear_model import LogisticRegression
 
 from .._arrays import Array, Raw, dot
-from .._calibration.calibration import MU_FACTOR, Calibration, has_error_shape, works_on_logs
+from .._calibration.calibration import (
+    MU_FACTOR,
+    ZERO_SHIFT,
+    Calibration,
+    has_error_shape,
+    works_on_logs,
+)
 from .._calibration.corrections import beyond_chance
+from .._calibration.fit import Request
+from .._calibration.knots import normal_scores
 from .._calibration.support import learn_support
 from .._calibration.unseen import FITTED_ROWS, Unseen
 from .._collective import Collective
@@ -25,6 +32,8 @@ from ..families._location_scale import LocationScale
 
 # The log-odds of 0 may bend at these quantiles of the exposure.
 BENDS = np.linspace(0.1, 0.9, 9)
+# Past these log-odds an event is as good as certain.
+SUREST_ODDS = 10.0
 # Outcomes are taken to be proportional to it unless their power differs from 1 by more than this.
 POWER_TOLERANCE = 0.1
 
@@ -42,26 +51,33 @@ def has_log_mu(family: Family) -> bool:
 
 
 def _odds_curve(logs: Array, is_zero: Array, others: Array) -> Table:
-    """By logistic regression beside the `others`. It bends at quantiles, and runs on straight."""
-    knots = np.unique(np.r_[np.quantile(logs, BENDS), logs.min() - 9, logs.max() + 9])
+    """A Poisson event's log-odds or a flat line, with any departure that is beyond chance.
+
+    The departure comes from a logistic regression beside the `others`.
+    """
+    bends = np.unique(np.quantile(logs, BENDS))
+    rate = -np.log(is_zero.mean()) / np.exp(logs).mean()
 
     def terms(x: Array) -> Array:
-        # A light penalty on the slope, and a heavier one on each departure from it.
-        bends = [np.interp(x, knots[1:-1], row) for row in np.eye(len(knots) - 2)]
-        return np.c_[10 * (x - logs.mean()), 0.1 * np.transpose(bends)]
+        events = rate * np.exp(x)
+        poisson = np.minimum(events + np.log(-np.expm1(-events)), SUREST_ODDS)
+        hats = np.transpose([np.interp(x, bends, row) for row in np.eye(len(bends))])
+        # The factors are the priors' deviations.
+        return np.c_[10 * poisson, x, 0.1 * hats]
 
-    slopes = LogisticRegression(solver="newton-cholesky").fit(np.c_[others, terms(logs)], is_zero)
-    added = (terms(knots) - terms(logs).mean(axis=0)) @ slopes.coef_[0, others.shape[1] :]
-    return tuple(knots.tolist()), tuple(added.tolist())
+    own = terms(logs)
+    fitted = LogisticRegression(solver="newton-cholesky").fit(np.c_[others, own], is_zero)
+    found = fitted.coef_[0, others.shape[1] :]
+    information = fitted.predict_proba(np.c_[others, own]).prod(axis=1)
+    centred = own - np.average(own, axis=0, weights=information)
 
+    def standard_errors(simple: Array) -> float:
+        return float(np.sqrt(information @ (centred @ (found - simple)) ** 2))
 
-def _term(seen: tuple[float, float], exposure: Array, some: Array) -> Table:
-    """The log itself, or the normal score of a Poisson event's chance, on the same scale."""
-    logs = scores = np.linspace(seen[0], seen[1] + 1e-6, 20)
-    if 0 < some.mean() < 0.5:
-        scores = -ndtri_exp(np.log1p(-some.mean()) * np.exp(logs) / exposure.mean())
-        scores = scores * np.ptp(logs) / np.ptp(scores)
-    return tuple(logs.tolist()), tuple(scores.tolist())
+    simple = min(-np.eye(len(found))[0] / 10, 0 * found, key=standard_errors)
+    kept = simple + (found - simple) * beyond_chance(standard_errors(simple), 1.0)
+    knots = np.union1d(bends, np.arange(logs.min() - 9, logs.max() + 9, 0.25))
+    return tuple(knots.tolist()), tuple(((terms(knots) - own.mean(axis=0)) @ kept).tolist())
 
 
 def check_exposure(offsets: Raw, is_needed: bool) -> None:
@@ -91,15 +107,15 @@ class Exposure:
 
     # The size of an outcome that is not 0 grows as the exposure to this power.
     size_power: float
-    # What it adds to the log-odds of 0, for a family that has those.
+    # What it adds to the log-odds of 0, where the outcomes are 0 or else an amount.
     odds: Table | None
     # The logs of a typical exposure, and of those beyond which the shape changes no further.
     typical: float
     seen: tuple[float, float]
-    # What calibration's terms read of it.
-    term: Table
     # A rate's deviation falls as the exposure to this power: 1/2 for a sum of independent events.
     spread_power: float = 0.0
+    # False where most outcomes are 0: the rest are then single events, of one shape at any length.
+    changes_shape: bool = True
     # The factor that makes the total right, once every mean follows that at the typical exposure.
     # None where the outcomes are plainly not proportional, and the distribution follows them.
     level: float | None = 1.0
@@ -121,7 +137,7 @@ class Exposure:
         odds = _odds_curve(logs, ~some, np.empty((len(y), 0))) if has_odds else None
         typical, margin = np.average(logs, weights=np.exp(logs)), np.ptp(logs) / 20
         seen = float(logs.min() - margin), float(logs.max() + margin)
-        return cls(power, odds, float(typical), seen, _term(seen, np.exp(logs), some))
+        return cls(power, odds, float(typical), seen)
 
     def offsets(self, offsets: Raw, family: Family) -> dict[str, Array]:
         """With the exposure's part in those of a family whose mu is a log."""
@@ -152,14 +168,23 @@ class Exposure:
         """From a rate to the units in which calibration works, those of an outcome's size."""
         return np.exp((1 - self.size_power) * np.clip(logs, *self.seen))
 
-    def _in_sizes(self, outputs: Raw, offsets: Raw) -> tuple[Raw, Raw]:
+    def _in_sizes(self, outputs: Raw, offsets: Raw) -> tuple[Raw, dict[str, Array]]:
         logs = np.clip(offsets[EXPOSURE], *self.seen)
-        factor, falls = self._rate_factor(logs), self.spread_power * (logs - self.typical)
-        psi = offsets.get("psi", 0.0) + np.log(factor) - falls
-        own = {"psi": psi, MU_FACTOR: factor} | (
-            {"mu": offsets["mu"] * factor} if "mu" in offsets else {}
-        )
-        return {**outputs, EXPOSURE: _read(self.term, logs)}, own
+        own = {"psi": offsets["psi"]} if "psi" in offsets else {}
+        if self.odds is None:
+            factor = self._rate_factor(logs)
+            falls = self.spread_power * (logs - self.typical)
+            own["psi"] = own.get("psi", 0.0) + np.log(factor) - falls
+        else:
+            # A hurdle model: calibration describes the typical exposure, and the odds the rest.
+            factor = self._rate_factor(0 * logs + self.typical)
+            own[ZERO_SHIFT] = self._zero_shift(logs)
+        own |= {MU_FACTOR: factor} | ({"mu": offsets["mu"] * factor} if "mu" in offsets else {})
+        return {**outputs, EXPOSURE: logs} if self.changes_shape else outputs, own
+
+    def _zero_shift(self, logs: Array) -> Array:
+        assert self.odds is not None
+        return _read(self.odds, logs) - _read(self.odds, np.array(self.typical))
 
     def targets_for_calibration(self, targets: Targets, family: Family) -> Targets:
         """From those for boosting."""
@@ -172,25 +197,29 @@ class Exposure:
         mantissa, exponent = np.frexp(sizes.y)
         return replace(sizes, y=np.ldexp(mantissa.round(12), exponent))
 
-    def fitted_to(self, unseen: Unseen, family: Family) -> Self:
-        """With the odds refitted beside their booster, or with the likeliest `spread_power`."""
-        if self.odds is not None and np.ptp(is_zero := 1 * (unseen.y == 0)):
-            logs, others = unseen.targets.offsets[EXPOSURE], 10 * unseen.outputs["zero"][:, None]
+    def fitted_to(self, unseen: Unseen, request: Request) -> Self:
+        """With the odds of 0 fitted beside the boosters, or with the likeliest `spread_power`."""
+        targets, is_zero = unseen.targets, unseen.y == 0
+        logs = targets.offsets[EXPOSURE]
+        if self.odds is not None and np.ptp(1 * is_zero):
+            others = 10 * unseen.outputs["zero"][:, None]
             return replace(self, odds=_odds_curve(logs, is_zero, others))
-        if not isinstance(family, LocationScale):
+        if not isinstance(request.family, LocationScale):
             return self
-        targets, params = (
-            unseen.targets,
-            Calibration(family).params(unseen.outputs, unseen.targets.offsets),
-        )
-        logs, weight = (
-            targets.offsets[EXPOSURE],
-            targets.weight * np.exp(-targets.offsets[EXPOSURE]),
-        )
-        z, logs = (
-            (targets.y - params["mu"]) * np.exp(-params["psi"]),
-            logs - np.average(logs, weights=weight),
-        )
+        params = Calibration(request.family).params(unseen.outputs, targets.offsets)
+        is_amount, is_rare = request.support.masses == (0,), is_zero.mean() > 0.5
+        has_zeros = 0 in request.support.masses and unseen.y.min() == 0 < unseen.y.max()
+        if has_zeros and (is_amount or is_rare):
+            others = 10 * normal_scores(params["mu"], params["mu"], targets.weight)[:, None]
+            return replace(
+                self,
+                odds=_odds_curve(logs, is_zero, others),
+                seen=(-np.inf, np.inf) if is_amount else self.seen,
+                changes_shape=not is_rare,
+            )
+        weight = targets.weight * np.exp(-logs)
+        z = (targets.y - params["mu"]) * np.exp(-params["psi"])
+        logs = logs - np.average(logs, weights=weight)
         powers = np.linspace(0, 1, 11)
         variances = [weight @ winsorise(z * np.exp(power * logs)) ** 2 for power in powers]
         return replace(self, spread_power=float(powers[np.argmin(variances)]))
@@ -200,7 +229,10 @@ class Exposure:
         if not isinstance(family, LocationScale):
             return unseen
         outputs, offsets = self._in_sizes(unseen.outputs, unseen.targets.offsets)
-        targets = replace(self.targets_for_calibration(unseen.targets, family), offsets=offsets)
+        targets = self.targets_for_calibration(unseen.targets, family)
+        # So weighted, the zeros are as many as they would be at the typical exposure.
+        weight = targets.weight * np.exp(-offsets.pop(ZERO_SHIFT, 0.0) * (targets.y == 0))
+        targets = replace(targets, weight=weight, offsets=offsets)
         return replace(unseen, targets=targets, outputs=outputs)
 
     def _as_calibrated(self, fitted: Calibration, outputs: Raw, offsets: Raw) -> Predictive:

@@ -67,7 +67,7 @@ def calibrate(
         request.family,
         replace(unseen, targets=exposure.as_given(unseen.targets, request.family)),
     )
-    exposure, grow_rank = exposure.fitted_to(unseen, family), grow_rank and cache(grow_rank)
+    exposure, grow_rank = exposure.fitted_to(unseen, request), grow_rank and cache(grow_rank)
     unseen = replace(given, targets=exposure.for_boosting(given.targets, family))
     fitted = fit_calibration(request, exposure.for_calibration(unseen, family), grow_rank)
     given = given.with_output("rank", grow_rank()) if "rank" in fitted.boosters else given
