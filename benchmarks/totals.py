@@ -61,7 +61,38 @@ def measure(config, family, X, y, X_test, y_test, groups):
     )
 
 
+def by_exposure(config, family, rows, seed=0):
+    """fremtpl2's claims in each fifth by exposure: the gaps, in standard errors of both samples."""
+    X, y = data.load("fremtpl2")
+    years, order = X.pop("exposure").to_numpy(), np.random.default_rng(seed).permutation(len(y))
+    old, new = order[:rows], order[rows : 2 * rows]
+    model = SNGBMRegressor(config, distribution=family, verbose=False)
+    dist = model.fit(X.iloc[old], y[old], exposure=years[old]).predict_dist(
+        X.iloc[new], exposure=years[new]
+    )
+    # A quarter of the policies run for just one year, so ties are parted at random.
+    fifth = np.empty(len(y), int)
+    fifth[order[np.argsort(years[order], kind="stable")]] = np.arange(len(y)) * 5 // len(y)
+    table = {}
+    for name, predicted, actual in ("chance", dist.sf(0), y > 0), ("mean", dist.mean(), y):
+        gaps = pd.Series(predicted - actual[new]).groupby(fifth[new])
+        deviation = pd.Series(actual).groupby(fifth).std()
+        # The model pools the fifths, so one huge claim in any of them moves them all.
+        pooled = pd.Series(actual).groupby(fifth).mean() * actual.std() / actual.mean()
+        variance = 2 * deviation**2 / gaps.size() + pooled**2 / rows
+        table[f"{name} z"] = gaps.mean() / np.sqrt(variance)
+    return pd.DataFrame(table)
+
+
 if __name__ == "__main__":
     for name, *task in tasks():
         results = Parallel(-1)(delayed(measure)(config, *task) for config in CONFIGS.values())
         print(name, *map(": ".join, zip(CONFIGS, results, strict=True)), sep="\n  ", flush=True)
+    warnings.simplefilter("ignore")
+    small = {"n_estimators": 60, "num_leaves": 15, "verbose": -1}
+    for objective, family in ("l2", "normal"), ("tweedie", "normal"), ("l2", ZEROS):
+        config = LGBMRegressor(objective=objective, **small)
+        tables = pd.concat([by_exposure(config, family, 140_000, seed) for seed in range(3)])
+        print(
+            f"fremtpl2 by exposure, {objective}, {family}:", tables.abs().max().round(1).to_dict()
+        )

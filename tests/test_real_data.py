@@ -6,7 +6,8 @@ import likelihoods
 import numpy as np
 import pytest
 import revenue_forecast
-from support import default_config, needs_data
+import totals
+from support import default_config, estimator, needs_data
 
 from sngbm_plugins import SNGBMRegressor
 
@@ -53,3 +54,10 @@ def test_the_negative_binomial_beats_the_poisson_on_bikes():
     with pytest.warns(UserWarning, match="negative_binomial"):
         nll = dict(likelihoods.our_counts(*next(data.splits("bike_hourly", 1))))
     assert nll["negative_binomial"] < nll["poisson"] - 0.5
+
+
+@pytest.mark.filterwarnings("ignore:.*were clipped")
+@pytest.mark.parametrize("family", ["normal", "zero_inflated_lognormal"])
+def test_claims_in_each_fifth_by_exposure(family):
+    table = totals.by_exposure(estimator("lightgbm"), family, rows=140_000)
+    assert table[["chance z", "mean z"]].abs().max(axis=None) < 3.3

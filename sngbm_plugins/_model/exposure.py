@@ -105,7 +105,8 @@ def _scaled(targets: Targets, factor: Any, reweigh: bool = False) -> Targets:
 class Exposure:
     """A longer exposure brings more events, as with claims, or larger ones, as with revenue."""
 
-    # The size of an outcome that is not 0 grows as the exposure to this power.
+    # The size of an outcome that is not 0 grows as the exposure to this power. It is negative
+    # where a large loss cuts a policy short.
     size_power: float
     # What it adds to the log-odds of 0, where the outcomes are 0 or else an amount.
     odds: Table | None
@@ -132,7 +133,7 @@ class Exposure:
             power = 0.0
         elif (isinstance(family, LocationScale) or "zero" in family.parameters) and not some.all():
             moments = np.cov(logs[some], np.log(np.abs(y[some]))) if some.sum() > 1 else np.eye(2)
-            power = float(np.clip(moments[0, 1] / (moments[0, 0] or 1), 0, 1))
+            power = float(np.clip(moments[0, 1] / (moments[0, 0] or 1), -1, 1))
         has_odds = "zero" in family.parameters and 0 < some.mean() < 1
         odds = _odds_curve(logs, ~some, np.empty((len(y), 0))) if has_odds else None
         typical, margin = np.average(logs, weights=np.exp(logs)), np.ptp(logs) / 20
