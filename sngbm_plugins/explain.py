@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from ._arrays import Array, take
-from ._estimators.frozen import frozen_parts
+from ._estimators.frozen import frozen_parts, pipeline_parts
 from ._estimators.regressor import SNGBMRegressor, as_local
 from ._model.served import Served
 from .forecast import PanelForecaster
@@ -187,12 +186,10 @@ def quantile_contributions(
 
 def _opened(model: Any, X: Any) -> tuple[SNGBMRegressor, Any, list[str]]:
     """The model at the end of any Pipeline, the features that it takes, and their names."""
-    steps = []
-    while isinstance(model, Pipeline):
-        steps += [model[:-1]] * (len(model) > 1)
-        X, model = X if X is None or len(model) == 1 else model[:-1].transform(X), model[-1]
+    steps, model = pipeline_parts(model)
+    X = X if X is None or steps is None else steps.transform(X)
     local = as_local(model)
-    last, schema = frozen_parts(local.estimator)[0] or (steps or [None])[-1], local.model_.schema
+    last, schema = frozen_parts(local.estimator)[0] or steps, local.model_.schema
     # Not every step can name what it gives.
     with suppress(AttributeError):
         if not schema.named:

@@ -204,10 +204,8 @@ def coverage_by(
         The Axes drawn on.
     """
     table = metrics.coverage_by(y, dist, by, coverage, dependence=dependence)
-    ax, places = (
-        _axes(ax, str(table.index.name), f"outside the {coverage:.0%} interval"),
-        np.arange(len(table)),
-    )
+    ax = _axes(ax, str(table.index.name), f"outside the {coverage:.0%} interval")
+    places = np.arange(len(table))
     for name, shift in (("below", -0.1), ("above", 0.1)):
         errors = np.abs(
             table[[f"{name}_low", f"{name}_high"]].to_numpy().T - table[name].to_numpy()

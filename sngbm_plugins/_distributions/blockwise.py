@@ -9,8 +9,8 @@ import numpy as np
 from .._arrays import Array, Raw, blocks, take
 from .predictive import Predictive
 
-# So many rows' knots stay in the processor's cache.
-BLOCK_ROWS = 1_024
+# So many rows' knots stay in the processor's cache. With fewer, threads wait for each other.
+BLOCK_ROWS = 2_048
 
 
 def of_rows(arguments: list[Any], rows: Any, count: int) -> list[Any]:

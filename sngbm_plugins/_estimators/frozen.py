@@ -16,16 +16,19 @@ from .._data.matching import match, plain
 from .._data.schema import Column, Schema
 
 
-def frozen_parts(estimator: Any) -> tuple[Any, Any]:
-    """Of a FrozenEstimator, any Pipeline of the steps before its model, and that model."""
-    if not isinstance(estimator, FrozenEstimator):
-        return None, None
+def pipeline_parts(model: Any) -> tuple[Any, Any]:
+    """One Pipeline of any steps before a model, however deeply they nest, and that model."""
     steps: list[Any] = []
-    model = estimator.estimator
     while isinstance(model, Pipeline):
         steps, model = steps + model.steps[:-1], model[-1]
     named = [(f"{i}_{name}".replace("__", "_"), step) for i, (name, step) in enumerate(steps)]
     return Pipeline(named) if steps else None, model
+
+
+def frozen_parts(estimator: Any) -> tuple[Any, Any]:
+    """The `pipeline_parts` of what a FrozenEstimator holds."""
+    is_frozen = isinstance(estimator, FrozenEstimator)
+    return pipeline_parts(estimator.estimator) if is_frozen else (None, None)
 
 
 def through_steps(estimator: Any, X: Any) -> Any:

@@ -31,10 +31,8 @@ def fit_local(
     config, family, earlier = settings.config, settings.family, arguments.get("xgb_model")
     backend = BACKENDS[config.backend]
     frozen, given_X = frozen_parts(estimator)[1], X
-    frozen, X = (
-        None if frozen is None else backend.FORECASTER.of(frozen),
-        through_steps(estimator, X),
-    )
+    frozen = None if frozen is None else backend.FORECASTER.of(frozen)
+    X = through_steps(estimator, X)
     if earlier is not None:
         schema = earlier.model.schema
     elif frozen is not None:

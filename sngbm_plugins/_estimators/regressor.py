@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from typing import Any, Self
@@ -204,16 +205,8 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return read_settings(config, **self._arguments())
 
     def _arguments(self) -> dict[str, Any]:
-        names = (
-            "distribution",
-            "booster_params",
-            "cv",
-            "calibration",
-            "bounds",
-            "average",
-            "random_state",
-            "verbose",
-        )
+        """All but the estimator. A subclass may have more of its own."""
+        names = list(inspect.signature(SNGBMRegressor).parameters)[1:]
         return {name: getattr(self, name) for name in names}
 
     def calibrate(

@@ -106,10 +106,8 @@ class _Builder:
                 for s in own
             ]
             code = self.add("Gather", [features, self.constant(column, np.int64)], axis=1)
-            is_number, is_negative = (
-                self.add("Equal", [code, code]),
-                self.add("Less", [code, self.constant(0)]),
-            )
+            is_number = self.add("Equal", [code, code])
+            is_negative = self.add("Less", [code, self.constant(0)])
             code = self.add("Min", [code, self.constant(other)])
             code = self.add("Where", [is_negative, self.constant(other), code])
             code = self.add("Where", [is_number, code, self.constant(other + 1)])

@@ -17,11 +17,9 @@ Entry = dict[str, Any]
 def describe_calibration(calibration: Calibration) -> Entry:
     if isinstance(calibration, format2.TabulatedCalibration):
         return {"format_2": calibration.saved}
-    shape, transformation, support = (
-        calibration.shape,
-        calibration.transformation,
-        calibration.support,
-    )
+    shape = calibration.shape
+    transformation = calibration.transformation
+    support = calibration.support
     return {
         "mode": calibration.mode,
         "corrections": calibration.corrections,

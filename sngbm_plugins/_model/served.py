@@ -63,10 +63,8 @@ def calibrate(
     """`fit_calibration`, from rows whose targets are those for boosting."""
     if exposure is None:
         return fit_calibration(request, unseen, grow_rank), None
-    family, given = (
-        request.family,
-        replace(unseen, targets=exposure.as_given(unseen.targets, request.family)),
-    )
+    family = request.family
+    given = replace(unseen, targets=exposure.as_given(unseen.targets, request.family))
     exposure, grow_rank = exposure.fitted_to(unseen, request), grow_rank and cache(grow_rank)
     unseen = replace(given, targets=exposure.for_boosting(given.targets, family))
     fitted = fit_calibration(request, exposure.for_calibration(unseen, family), grow_rank)

@@ -78,14 +78,10 @@ class Boosting:
         setup.binned.release()
         monitor = Monitor(self._loop, setup.config, self._data.evals, seen, self._unseen.checkpoint)
         self.end, self.best_score = monitor.run(verbose)
-        self.history, self.rounds = (
-            monitor.history,
-            self.end.rounds + (earlier.model.rounds if earlier else 0),
-        )
-        self._ensembles, self._steps = (
-            {e.name: e for e in self._loop.ensembles},
-            dict(self.end.steps_taken),
-        )
+        self.history = monitor.history
+        self.rounds = self.end.rounds + (earlier.model.rounds if earlier else 0)
+        self._ensembles = {e.name: e for e in self._loop.ensembles}
+        self._steps = dict(self.end.steps_taken)
         if given is not None and outputs is not None:
             self.end = self._unseen.with_given(self.end, self._first, outputs)
             self.rounds = given.forecaster.tree_count
@@ -122,10 +118,8 @@ class Boosting:
 
     def give_the_mean_all_rows_if_it_needs_them(self) -> None:
         if share_does_harm(self._loop, self._setup.layout):
-            setup, start = (
-                replace(self._setup, threads=self._threads),
-                self._head_starts.get(self._first),
-            )
+            setup = replace(self._setup, threads=self._threads)
+            start = self._head_starts.get(self._first)
             self._ensembles[self._first] = regrown_on_all_rows(
                 self._data, setup, self._loop, self.end, start
             )

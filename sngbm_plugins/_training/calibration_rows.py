@@ -55,10 +55,8 @@ class CalibrationRows:
                 if self.new_groups or not loop.loss.least_squares
                 else None
             )
-        steps, intercepts = (
-            {e.name: len(e.steps) for e in ensembles},
-            {e.name: e.intercept for e in ensembles},
-        )
+        steps = {e.name: len(e.steps) for e in ensembles}
+        intercepts = {e.name: e.intercept for e in ensembles}
         return Checkpoint(loop.round, steps, intercepts, outputs, second, served)
 
     def with_given(self, end: Checkpoint, name: str, outputs: tuple[Any, ...]) -> Checkpoint:

@@ -39,10 +39,8 @@ class Monitor(Generic[State]):
         if config.stopping is not None and not evals:
             raise ValueError("Early stopping needs an eval_set. Pass one, or unset early stopping.")
         self._loop, self._config, self._checkpoint = loop, config, checkpoint
-        self._scores, self._held_out = (
-            EvalScores(loop, config, evals),
-            [n for n in evals if not seen[n]],
-        )
+        self._scores = EvalScores(loop, config, evals)
+        self._held_out = [n for n in evals if not seen[n]]
         self._callbacks = BACKENDS[config.backend].make_callbacks(config)
         self._bests: dict[Any, Best[State]] = {}
         self.history = self._scores.history

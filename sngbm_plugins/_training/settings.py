@@ -106,10 +106,8 @@ def read_settings(
     if calibration == "monotone":
         overrides |= _for_monotone_quantiles(config, overrides, family)
     seed = as_seed(config.seed if random_state is None else random_state)
-    config, averaged = (
-        replace(config, overrides=overrides),
-        config.automatic if average == "auto" else bool(average),
-    )
+    averaged = config.automatic if average == "auto" else bool(average)
+    config = replace(config, overrides=overrides)
     return Settings(config, family, cv, calibration, bounds, averaged, seed, verbose)
 
 

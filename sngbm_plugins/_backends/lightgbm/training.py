@@ -39,11 +39,9 @@ class EstimatorTrainer:
         schema: Schema,
         data_sets: Sequence[tuple[Any, Targets]],
     ) -> None:
-        self._schema, self._class, ((self._X, self._targets), *evals) = (
-            schema,
-            type(estimator),
-            data_sets,
-        )
+        self._schema = schema
+        self._class = type(estimator)
+        ((self._X, self._targets), *evals) = data_sets
         self._params = estimator.get_params()
         self._params |= {} if "verbosity" in config.params else {"verbose": -1}
         watched = dict(config.fit_arguments)
@@ -115,10 +113,8 @@ class MatrixTrainer:
         self._trained = lgb.train(
             self._params, self._whole, rounds, evals, keep_training_booster=True, **arguments
         )
-        self._served, self.best_score = (
-            LightGBMForecaster.of(self._trained),
-            _best_score(self._trained),
-        )
+        self._served = LightGBMForecaster.of(self._trained)
+        self.best_score = _best_score(self._trained)
 
     def served(self) -> LightGBMForecaster:
         return self._served

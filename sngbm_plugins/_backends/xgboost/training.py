@@ -79,10 +79,8 @@ class MatrixTrainer:
         self._margin = matrix.get_base_margin().copy()
         self.history: dict[str, Any] = {}
         booster = xgb.train(self._params, matrix, rounds, evals_result=self.history, **arguments)
-        self._served, self.best_score = (
-            XGBoostForecaster.of(booster),
-            getattr(booster, "best_score", None),
-        )
+        self._served = XGBoostForecaster.of(booster)
+        self.best_score = getattr(booster, "best_score", None)
 
     def served(self) -> XGBoostForecaster:
         return self._served

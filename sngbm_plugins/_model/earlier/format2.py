@@ -98,11 +98,9 @@ def _limited(limits: Saved, z: Array, params: Raw, offset: Array) -> Array:
         z = z - excess + 0.25 / sigma * np.log1p(excess * sigma / 0.25)
     if limits["mean_range"] is not None:
         z = z + (np.clip(mu, *limits["mean_range"]) - mu) / sigma
-    low, high, margin = (
-        (limits["low"] - mu) / sigma,
-        (limits["high"] - mu) / sigma,
-        limits["margin"],
-    )
+    low = (limits["low"] - mu) / sigma
+    high = (limits["high"] - mu) / sigma
+    margin = limits["margin"]
     rise = 1e-9 * (spread + abs(z[:, [MIDDLE]]) / 1e3)
     if np.isfinite(limits["low"]):
         z = _above(z, low - rise * SCORES[0], margin / sigma)
