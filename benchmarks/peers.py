@@ -1,6 +1,8 @@
-"""Other probabilistic boosting libraries, each as fit(X, y, ...) -> (X_new -> mean, sigma).
+"""Other libraries for distributions and quantiles.
 
-Without a fixed config, a peer stops early on a fifth of the rows.
+One that predicts a Normal is fit(X, y, ...) -> (X_new -> mean, sigma), and one for quantiles is
+fit(X, y, levels) -> (X_new -> quantiles). Without a fixed config, each stops early on a fifth of
+the rows.
 """
 
 from itertools import islice
@@ -141,29 +143,52 @@ def fit_xgboostlss(distribution, X, y):
     return lambda new: model.predict(DMatrix(as_numbers(new))).astype(float)
 
 
-def quantile_forest(X, y, X_test, levels):
+def xgboostlss(X, y):
+    from xgboostlss.distributions.Gaussian import Gaussian
+
+    # Its search for start values begins near 1.
+    centre, unit = y.mean(), y.std()
+    predict = fit_xgboostlss(Gaussian(initialize=True), X, (y - centre) / unit)
+    return lambda new: tuple((predict(new).to_numpy() * unit + [centre, 0]).T)
+
+
+def quantile_forest(X, y, levels):
     from quantile_forest import RandomForestQuantileRegressor
 
     options = {"min_samples_leaf": 5, "max_features": 0.5, "max_samples_leaf": None}
-    forest = RandomForestQuantileRegressor(200, **options, random_state=0)
-    return forest.fit(as_numbers(X), y).predict(as_numbers(X_test), list(levels))
+    forest = RandomForestQuantileRegressor(200, **options, random_state=0).fit(as_numbers(X), y)
+    return lambda new: forest.predict(as_numbers(new), list(levels))
 
 
-def lightgbm_quantiles(X, y, X_test, levels):
+def _numbered(X):
+    return X.set_axis(range(X.shape[1]), axis=1)
+
+
+def lightgbm_quantiles(X, y, levels):
     """A model for each level, refitted on all rows with the rounds that a fifth of them chose."""
-    X, X_test = (rows.set_axis(range(rows.shape[1]), axis=1) for rows in (X, X_test))
-    X_fit, X_stop, y_fit, y_stop = split(X, y)
-    quantiles = []
+    X_fit, X_stop, y_fit, y_stop = split(X := _numbered(X), y)
+    models = []
     for level in levels:
         params = {"objective": "quantile", "alpha": level, "learning_rate": 0.05, "num_leaves": 15}
         params |= {"verbose": -1, "num_threads": 1}
         stopping, stop = params | {"early_stopping_round": PATIENCE}, lgb.Dataset(X_stop, y_stop)
         trial = lgb.train(stopping, lgb.Dataset(X_fit, y_fit), 2_000, valid_sets=[stop])
-        quantiles.append(lgb.train(params, lgb.Dataset(X, y), trial.best_iteration).predict(X_test))
-    return np.sort(np.transpose(quantiles))
+        models.append(lgb.train(params, lgb.Dataset(X, y), trial.best_iteration))
+    return lambda new: np.sort(np.transpose([model.predict(_numbered(new)) for model in models]))
 
 
-def catboost_quantiles(X, y, X_test, levels):
+def xgboost_quantiles(X, y, levels):
+    """One model for all levels, refitted like LightGBM's."""
+    options = {"objective": "reg:quantileerror", "quantile_alpha": levels, "learning_rate": 0.1}
+    options |= {"max_depth": 4, "enable_categorical": True}
+    X_fit, X_stop, y_fit, y_stop = split(X, y)
+    trial = XGBRegressor(n_estimators=1_000, early_stopping_rounds=PATIENCE // 2, **options)
+    trial.fit(X_fit, y_fit, eval_set=[(X_stop, y_stop)], verbose=False)
+    model = XGBRegressor(n_estimators=trial.best_iteration + 1, **options).fit(X, y)
+    return lambda new: np.sort(model.predict(new))
+
+
+def catboost_quantiles(X, y, levels):
     from catboost import CatBoostRegressor
 
     loss = "MultiQuantile:alpha=" + ",".join(f"{level:.2f}" for level in levels)
@@ -173,7 +198,7 @@ def catboost_quantiles(X, y, X_test, levels):
     trial = CatBoostRegressor(600, **options)
     trial.fit(X_fit, y_fit, eval_set=(X_stop, y_stop), early_stopping_rounds=PATIENCE)
     model = CatBoostRegressor(trial.best_iteration_ + 1, **options).fit(as_numbers(X), y)
-    return np.sort(model.predict(as_numbers(X_test)))
+    return lambda new: np.sort(model.predict(as_numbers(new)))
 
 
 def as_distribution(mean, sigma):
