@@ -184,6 +184,12 @@ def make_forecast_task(
     Returns
     -------
     ForecastTask
+
+    Examples
+    --------
+    >>> train, test = make_forecast_task(make_sme_revenue(20, 36)).split()
+    >>> train.X.shape[1], bool(train.origin.max() < test.origin.min())
+    (18, True)
     """
     table = Panel.of(panel["entity"], panel["date"], panel["target"])
     periods, least = len(table.starts), 1 if short_histories else HISTORY

@@ -1,5 +1,7 @@
 """Generated data with a known distribution, and small helpers that many tests use."""
 
+import doctest
+import importlib
 import json
 import re
 from dataclasses import dataclass
@@ -24,6 +26,9 @@ FORMAT_1 = json.loads((FIXTURES / "format1" / "expected.json").read_text())
 # Rows that release 0.2.0's saved models have not seen, and what it predicted for the first twelve.
 FORMAT_2_ROWS = pd.read_csv(FIXTURES / "format2" / "rows.csv")
 FORMAT_2 = json.loads((FIXTURES / "format2" / "expected.json").read_text())
+# The same for release 0.3.0. The last three rows are unfamiliar.
+FORMAT_3_ROWS = pd.read_csv(FIXTURES / "format3" / "rows.csv")
+FORMAT_3 = json.loads((FIXTURES / "format3" / "expected.json").read_text())
 needs_data = pytest.mark.skipif(
     not data.FOLDER.is_dir(), reason="the real data sets are absent; set SNGBM_DATA to their folder"
 )
@@ -38,6 +43,11 @@ def run_page(page, marker="\n", **names):
     for code in re.findall(rf"{marker}\n```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(code, names)
     return names
+
+
+def run_examples(module, **names):
+    failed, attempted = doctest.testmod(importlib.import_module(module), extraglobs=names)
+    assert attempted and not failed
 
 
 def estimator(backend, **params):

@@ -28,7 +28,15 @@ from cluster_support import (
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 from sklearn.metrics import median_absolute_error
-from support import ROOT, chance, covered, estimator, known_miss_on_xgboost_3_5, run_page
+from support import (
+    ROOT,
+    chance,
+    covered,
+    estimator,
+    known_miss_on_xgboost_3_5,
+    run_examples,
+    run_page,
+)
 
 from sngbm_plugins.dask import DaskSNGBMRegressor
 
@@ -89,6 +97,7 @@ def test_arrays_with_groups_offsets_and_a_large_holdout(client):
 def test_the_docs(client):
     model = run_page(ROOT / "docs" / "cluster.md", "<!-- dask -->", client=client)["model"]
     assert len(model.categories_["sector"]) == 4
+    run_examples("sngbm_plugins.dask.estimator", client=client)
 
 
 def test_two_fits_at_once_both_finish(client):

@@ -1,13 +1,12 @@
 """The docs' code runs, and their links lead somewhere. The cluster tests run cluster.md."""
 
-import doctest
-import importlib
 import re
 
 import matplotlib.pyplot as plt
 import pytest
-from support import ROOT, run_page
+from support import ROOT, run_examples, run_page
 
+PACKAGE = ROOT / "sngbm_plugins"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_CODE = [page for page in PAGES if "```python" in page.read_text() and page.stem != "cluster"]
 
@@ -25,7 +24,8 @@ def test_links(page):
         assert (page.parent / target).exists(), target
 
 
-SOURCES = sorted((ROOT / "sngbm_plugins").rglob("*.py"))
+# The cluster tests run the examples that need a cluster.
+SOURCES = sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("*/estimator.py")))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,5 @@ SOURCES = sorted((ROOT / "sngbm_plugins").rglob("*.py"))
 )
 def test_the_docstrings_examples_run(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    failed, attempted = doctest.testmod(module)
+    run_examples(".".join(path.relative_to(ROOT).with_suffix("").parts))
     plt.close("all")
-    assert attempted and not failed

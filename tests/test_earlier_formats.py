@@ -3,59 +3,76 @@
 import runpy
 
 import numpy as np
-import onnxruntime
+import pandas as pd
 import pytest
-from support import FIXTURES, FORMAT_2, FORMAT_2_ROWS, chance, onnx_dtype
+from support import FIXTURES, FORMAT_2, FORMAT_2_ROWS, FORMAT_3, FORMAT_3_ROWS, by_onnx, chance
 
 from sngbm_plugins import export, load_model
 
-every_model = pytest.mark.parametrize("name", FORMAT_2["models"])
+SAVED, ROWS = {2: FORMAT_2, 3: FORMAT_3}, {2: FORMAT_2_ROWS[:12], 3: FORMAT_3_ROWS}
+every_model = pytest.mark.parametrize(
+    ("version", "name"), [(version, name) for version in SAVED for name in SAVED[version]["models"]]
+)
 
 
-def opened(name):
-    return load_model(FIXTURES / "format2" / f"{name}.sngbm")
+def opened(name, version=2):
+    return load_model(FIXTURES / f"format{version}" / f"{name}.sngbm")
 
 
-def inputs(name, rows):
-    """The features, the outcomes, and the offsets as a keyword."""
-    saved = FORMAT_2["models"][name]
+def inputs(name, rows, version=2):
+    """The features, the outcomes, and the offsets and any exposure as keywords."""
+    saved = SAVED[version]["models"][name]
     offsets = {n: factor * rows.offset.to_numpy() for n, factor in saved["offsets"].items()}
-    return rows[["a", "b", "c", "kind"]], rows[saved["target"]].to_numpy(), {"base_margin": offsets}
+    exposure = {"exposure": rows.years.to_numpy()} if saved.get("exposure") else {}
+    X, y = rows[["a", "b", "c", "kind"]], rows[saved["target"]].to_numpy()
+    return X, y, {"base_margin": offsets, **exposure}
 
 
 @every_model
-def test_format_2_predicts_as_it_did(name, tmp_path):
-    (X, y, offsets), expected = inputs(name, FORMAT_2_ROWS[:12]), FORMAT_2["models"][name]
-    opened(name).save_model(tmp_path / "again")
-    for model in (opened(name), load_model(tmp_path / "again")):
+def test_it_predicts_as_it_did(version, name, tmp_path):
+    (X, y, offsets), saved = inputs(name, ROWS[version], version), SAVED[version]
+    opened(name, version).save_model(tmp_path / "again")
+    for model in (opened(name, version), load_model(tmp_path / "again")):
         dist = model.predict_dist(X, **offsets)
         found = {
             "predict": model.predict(X, **offsets),
-            "quantiles": model.predict_quantiles(X, FORMAT_2["levels"], **offsets),
+            "quantiles": model.predict_quantiles(X, saved["levels"], **offsets),
             "mean": dist.mean(),
             "std": dist.std(),
             **{method: getattr(dist, method)(y) for method in ("cdf", "logpdf", "mass", "crps")},
         }
         for key, values in found.items():
-            np.testing.assert_allclose(values, expected[key], rtol=1e-6, atol=1e-9, err_msg=key)
+            expected = saved["models"][name][key]
+            np.testing.assert_allclose(values, expected, rtol=1e-6, atol=1e-9, err_msg=key)
 
 
 @every_model
-def test_format_2_is_exported_as_it_predicts(name, tmp_path):
-    model, (X, _, offsets) = opened(name), inputs(name, FORMAT_2_ROWS[:12])
-    expected = FORMAT_2["models"][name]
-    export.to_folder(model, tmp_path, FORMAT_2["levels"])
-    export.to_onnx(model, tmp_path / "model.onnx", FORMAT_2["levels"])
-    codes = X.assign(kind=X.kind.map({c: i for i, c in enumerate(model.categories_["kind"])}))
+def test_it_is_exported_as_it_predicts(version, name, tmp_path):
+    model, (X, _, offsets) = opened(name, version), inputs(name, ROWS[version], version)
+    expected, levels = SAVED[version]["models"][name], SAVED[version]["levels"]
+    export.to_folder(model, tmp_path, levels)
     feed = {f"base_margin_{n}": values for n, values in offsets["base_margin"].items()}
+    feed |= {key: values for key, values in offsets.items() if key == "exposure"}
+    # The docs promise a ten-thousandth of the target's deviation, and claims have a large one.
+    atol = 1e-4 * (np.median(expected["std"]) if expected.get("exposure") else 1)
     for mean, quantiles in (
         runpy.run_path(tmp_path / "predict.py")["predict"](X, **offsets),
-        onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
-            None, feed | {"X": codes.to_numpy(onnx_dtype(model))}
-        ),
+        by_onnx(model, X, tmp_path, levels, **feed),
     ):
-        np.testing.assert_allclose(mean, expected["predict"], rtol=1e-4, atol=1e-4)
-        np.testing.assert_allclose(quantiles, expected["quantiles"], rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(mean, expected["predict"], rtol=1e-4, atol=atol)
+        np.testing.assert_allclose(quantiles, expected["quantiles"], rtol=1e-4, atol=atol)
+
+
+def test_a_forecaster_of_format_3_predicts_as_it_did():
+    panel = pd.read_csv(FIXTURES / "format3" / "panel.csv", parse_dates=["date"])
+    found = opened("forecaster", 3).predict(panel, FORMAT_3["levels"])
+    np.testing.assert_allclose(found, FORMAT_3["forecaster"], rtol=1e-5)
+
+
+def test_format_3_remembers_its_periods():
+    X, y, _ = inputs("by_period", FORMAT_3_ROWS[:9], 3)
+    with pytest.warns(UserWarning, match="already"):
+        opened("by_period", 3).calibrate(X, y, period=np.arange(9))
 
 
 TOO_WIDE = pytest.mark.xfail(reason="after a fourfold change, its 90% intervals cover 95%")

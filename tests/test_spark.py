@@ -33,10 +33,13 @@ from support import (
     FORMAT_1_ROWS,
     FORMAT_2,
     FORMAT_2_ROWS,
+    FORMAT_3,
+    FORMAT_3_ROWS,
     ROOT,
     chance,
     covered,
     estimator,
+    run_examples,
     run_page,
 )
 from xgboost.spark import SparkXGBRegressor
@@ -135,8 +138,9 @@ def test_a_pipeline_is_tuned_saved_and_loaded(spark, tmp_path):
     [
         (1, FORMAT_1_ROWS[:5], FORMAT_1["spark"], "lognormal"),
         (2, FORMAT_2_ROWS[:12], FORMAT_2["spark"], "student_t"),
+        (3, FORMAT_3_ROWS[:9], FORMAT_3["spark"], "zero_inflated_lognormal"),
     ],
-    ids=["format 1", "format 2"],
+    ids=["format 1", "format 2", "format 3"],
 )
 def test_what_earlier_releases_saved_still_opens(spark, version, new, expected, family):
     folder = FIXTURES / f"format{version}"
@@ -180,6 +184,7 @@ def test_the_other_families_match_one_machine(spark, name, library):
 def test_the_docs(spark):
     model = run_page(ROOT / "docs" / "cluster.md", "<!-- spark -->", spark=spark)["model"]
     assert len(model.to_local().categories_["sector"]) == 4
+    run_examples("sngbm_plugins.spark.estimator", spark=spark)
 
 
 def test_censoring(spark):

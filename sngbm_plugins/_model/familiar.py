@@ -56,9 +56,12 @@ class Familiar:
     # What lying one range outside its range adds to mu's deviation, and the most that all may add.
     trends: Array
     furthest: float
+    # In ranges: how far outside one a number is still ordinary, and how far a trend goes on.
+    margin: float = MARGIN
+    reach: float = FURTHEST
 
     def _limits(self) -> tuple[Array, Array]:
-        margin = MARGIN * (self.high - self.low)
+        margin = self.margin * (self.high - self.low)
         return self.low - margin, self.high + margin
 
     def cells(self, X: Array) -> Array:
@@ -92,9 +95,9 @@ class Familiar:
         has_range = np.isfinite(self.low) & (self.high > self.low)
         low, span = np.where(has_range, self.low, 0), np.where(has_range, self.high - self.low, 1)
         place = (np.where(is_blank, low, X) - low) / span
-        beyond = np.minimum(np.maximum(-place, place - 1), FURTHEST)
+        beyond = np.minimum(np.maximum(-place, place - 1), self.reach)
         slopes = self.trends * has_range
-        trend = times(np.where(beyond > MARGIN, beyond, 0.0), slopes[:, None])[:, 0]
+        trend = times(np.where(beyond > self.margin, beyond, 0.0), slopes[:, None])[:, 0]
         return doubts | {DOUBT: doubts[DOUBT] + np.minimum(trend, self.furthest)}
 
     def extended(self, X: Array) -> Self:

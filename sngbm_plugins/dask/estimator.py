@@ -35,6 +35,17 @@ class DaskSNGBMRegressor(SNGBMRegressor):
         Folds or a share, as for `SNGBMRegressor`.
     client : distributed.Client, optional
         By default, the current one.
+
+    Examples
+    --------
+    With a running `client`:
+
+    >>> import dask.array as da
+    >>> from xgboost import XGBRegressor
+    >>> X = da.random.default_rng(0).uniform(size=(2_000, 2), chunks=(1_000, 2))
+    >>> model = DaskSNGBMRegressor(XGBRegressor(n_estimators=5), client=client)
+    >>> model.fit(X, X[:, 0] * X[:, 1]).predict_interval(X).compute().shape
+    (2000, 2)
     """
 
     def __init__(

@@ -41,6 +41,11 @@ def mape(y: Any, dist: Any, sample_weight: Any = None) -> float:
     -------
     float
         The weighted mean over the rows. Lower is better.
+
+    Examples
+    --------
+    >>> mape([100, 200], [150, 200])
+    0.25
     """
     return _mape(*_errors(y, dist, sample_weight))
 
@@ -63,6 +68,11 @@ def accuracy(y: Any, dist: Any, tolerance: float = 0.3, sample_weight: Any = Non
     -------
     float
         The weighted share. Higher is better.
+
+    Examples
+    --------
+    >>> accuracy([100, 200], [150, 200], tolerance=0.3)
+    0.5
     """
     error, size, weight = _errors(y, dist, sample_weight)
     return float(weighted_mean(error <= tolerance * size, weight))
@@ -90,6 +100,13 @@ def accuracy_by_uncertainty(
     -------
     pandas.DataFrame
         For each bucket: ``rows``, ``max_uncertainty``, ``mape`` and ``accuracy``.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.full(2, 100.0), "psi": np.log([5, 50])})
+    >>> accuracy_by_uncertainty([102, 40], dist, buckets=2).accuracy.tolist()
+    [1.0, 0.0]
     """
     error, size, weight = _errors(y, dist, sample_weight)
     uncertainty, counted = as_distribution(dist).relative_std(), np.flatnonzero(weight)
@@ -134,6 +151,13 @@ def uncertainty_threshold(
     -------
     float
         The threshold, or 0 if there is none, so that no row passes.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.full(2, 100.0), "psi": np.log([5, 50])})
+    >>> round(uncertainty_threshold([102, 40], dist, accuracy=0.9), 2)
+    0.05
     """
     if not 0 < accuracy <= 1:
         raise ValueError(f"accuracy must be a share, such as 0.9, not {accuracy}.")

@@ -182,6 +182,13 @@ def interval_score(y: Any, dist: Any, coverage: float = 0.9, sample_weight: Any 
     -------
     float
         The weighted mean over the rows. Lower is better.
+
+    Examples
+    --------
+    >>> from sngbm_plugins.families import Normal
+    >>> dist = Normal().distribution({"mu": np.zeros(2), "psi": np.zeros(2)})
+    >>> round(interval_score([-1, 1], dist, 0.9), 2)
+    3.29
     """
     y, weight = read_outcomes(y, len(dist), sample_weight)
     low, high = as_distribution(dist).interval(coverage)

@@ -45,6 +45,18 @@ class SparkSNGBMRegressor(Estimator[SparkSNGBMRegressorModel], SNGBMParams, Pers
         The levels in the output column ``prediction_quantiles``.
     nll_col : str, optional
         An output column for each labelled row's NLL, which `NLLEvaluator` reads.
+
+    Examples
+    --------
+    With a running session `spark`:
+
+    >>> from sngbm_plugins.datasets import make_sme_revenue
+    >>> frame = spark.createDataFrame(make_sme_revenue(50, 12)[["employees", "target"]])
+    >>> estimator = SparkSNGBMRegressor(
+    ...     features_col=["employees"], label_col="target", quantiles=[0.05, 0.95], n_estimators=5
+    ... )
+    >>> estimator.fit(frame).transform(frame).columns[2:]
+    ['prediction', 'prediction_std', 'prediction_quantiles']
     """
 
     def __init__(self, **arguments: Any) -> None:
