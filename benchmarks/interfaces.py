@@ -130,7 +130,8 @@ def main():
                         seconds.setdefault((backend, rows), {})[name] = timed(call)[0]
     found = pd.DataFrame(seconds)
     growth = found.iloc[:, 1::2].sum(axis=1) / found.iloc[:, ::2].sum(axis=1)
-    print(found.assign(growth=growth).round(3).to_string())
+    found["growth", ""] = growth
+    print(found.round(3).to_string())
 
 
 if __name__ == "__main__":

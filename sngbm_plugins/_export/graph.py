@@ -99,7 +99,15 @@ def _step(operation: str) -> Callable[..., Any]:
 def _searchsorted(points: Array, x: Any, side: str = "left") -> Any:
     if not len(points):
         return 0 * np.clip(x, -1, 1)
-    return (points < x[..., None] if side == "left" else points <= x[..., None]).sum()
+    is_passed = np.less if side == "left" else np.less_equal
+    if x.ndim == 1:
+        return is_passed(points, x[..., None]).sum()
+    # Bisection takes more steps, but spares a table of every point against every cell of x.
+    steps = 2 ** np.arange(len(points).bit_length())[::-1]
+    padded, count = np.r_[-np.inf, points, np.full(2 * steps[0], np.inf)], 0
+    for step in steps:
+        count = count + step * is_passed(entries(padded, count + step), x)
+    return np.minimum(count, len(points))
 
 
 def _interp(x: Any, points: Array, values: Array) -> Any:
