@@ -49,6 +49,7 @@ def fit_dependence(
     sample_weight : array-like of shape (n,), optional
         How much each row sways a total: its predicted deviation, or failing that its mean. A
         back-test knows the deviations, and uses those by default and in place of its means.
+        The shares of `entity` and `origin` count all rows alike.
     segment : array-like of shape (n,), optional
         Rows of one segment and period share a further shock.
     entity : array-like of shape (n,), optional
@@ -101,8 +102,8 @@ def fit_dependence(
     labels = shock_labels(len(pit), period, segment, entity, origin)
     errors = Errors(as_scores(pit), weight / weight.max(), labels, overlap)
     if dist is None:
-        return replace(errors.dependence(Blur.none()), _errors=errors)
-    return errors.dependence(Blur.of(dist, weight))
+        return replace(errors.dependence(Blur.none(), Blur.none()), _errors=errors)
+    return errors.dependence(Blur.of(dist, weight), Blur.of(dist, 1.0 * (weight > 0)))
 
 
 def total(

@@ -7,6 +7,7 @@ from scipy import stats
 from support import TEST, TRAIN, covered_by_pit, estimator
 
 from sngbm_plugins import SNGBMRegressor, families, portfolio
+from sngbm_plugins.families import Normal
 from sngbm_plugins.validation import PeriodSplit, backtest
 
 ROWS = 300
@@ -192,3 +193,15 @@ def test_the_steps_from_one_origin_share_their_errors(entities, common):
     assert book.std()[0] == pytest.approx(truth, rel=0.25)
     with pytest.raises(ValueError, match=r"period repeats in \d+ row.*origin="):
         portfolio.fit_dependence(dist.pit(y), labels.period, entity=entity)
+
+
+def test_a_few_large_entities_do_not_set_the_share_of_all():
+    rng = np.random.default_rng(0)
+    entity, period = np.divmod(np.arange(12_000), 12)
+    size = np.where(entity < 3, 1_000.0, 1.0)
+    dist = Normal().distribution({"mu": 10 * size, "psi": np.log(size)})
+    # Only the three large ones keep their errors from period to period.
+    y = size * (10 + np.where(entity < 3, 0.9, rng.normal(size=len(size))))
+    found = portfolio.fit_dependence(dist.pit(y), period, size, entity=entity)
+    # The standard error of a correlation over 66,000 pairs is 0.004.
+    assert found.entity < 0.02

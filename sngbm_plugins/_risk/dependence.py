@@ -64,8 +64,8 @@ def for_rows(dependence: Any, dist: Predictive, counted: Array) -> Dependence:
         return dependence
     # Where the PITs had weights, those are taken to have been their means.
     weight = counted * (np.abs(dist.mean()) + 1e-300 if np.ptp(errors.weight) else 1.0)
-    blur = Blur.of(dist, weight) if weight.any() else Blur.none()
-    return dependence if blur.kept > 0.995 else errors.dependence(blur)
+    blurs = [Blur.of(dist, w) if w.any() else Blur.none() for w in (weight, 1.0 * counted)]
+    return dependence if min(blur.kept for blur in blurs) > 0.995 else errors.dependence(*blurs)
 
 
 def joined(*codes: Array) -> Array:
@@ -125,10 +125,14 @@ class Errors:
     labels: dict[str, Array]
     overlap: int
 
-    def dependence(self, blur: Blur) -> Dependence:
-        products = self._products(blur.latent[cell_of(self.score)])
+    def dependence(self, blur: Blur, even_blur: Blur) -> Dependence:
+        """`blur` is that of the rows by their weights, and `even_blur` that of all alike."""
+        products = self._products(blur, self.weight)
         common = products.get("period", 0.0) + products.get("lasting period", 0.0)
-        shares = {n: blur.correlation(v) for n, v in products.items() if n in ("entity", "origin")}
+        # An entity's own shocks set the width of its own total, so large ones count for no more.
+        own = [name for name in products if name in ("entity", "origin")]
+        even = self._products(even_blur, 1.0 * (self.weight > 0)) if own else {}
+        shares = {name: even_blur.correlation(even.get(name, 0.0)) for name in own}
         if "segment" in products:
             both = common + products["segment"] + products.get("lasting segment", 0.0)
             shares["segment"] = blur.correlation(both) - blur.correlation(common)
@@ -139,8 +143,8 @@ class Errors:
         found = replace(found, persistence=lasting / (lasting + passing or 1), **shares)  # type: ignore[arg-type]
         return self._with_periods(found, blur, shares) if "period" in products else found
 
-    def _products(self, values: Array) -> dict[str, float]:
-        """What sharing each kind of shock adds to the product of two rows' values.
+    def _products(self, blur: Blur, weight: Array) -> dict[str, float]:
+        """What sharing each kind of shock adds to the product of two rows' latent scores.
 
         This is Haseman and Elston's regression over all pairs of rows, without listing the pairs.
         """
@@ -148,18 +152,19 @@ class Errors:
         def over_pairs(labels: Array, terms: Array) -> float:
             return float((np.bincount(labels, terms) ** 2).sum() - dot(terms, terms))
 
-        kinds, least = dict(self.labels), 1e-9 * dot(self.weight, self.weight)
-        if "origin" in kinds and over_pairs(kinds["period"], self.weight) <= least:
+        values = blur.latent[cell_of(self.score)]
+        kinds, least = dict(self.labels), 1e-9 * dot(weight, weight)
+        if "origin" in kinds and over_pairs(kinds["period"], weight) <= least:
             # One series, whose origins are all that there is to share.
             kinds = {name: kinds[name] for name in ("entity", "origin") if name in kinds}
         both = [[joined(one, other) for one in kinds.values()] for other in kinds.values()]
-        gram = np.array([[over_pairs(labels, self.weight) for labels in row] for row in both])
-        for name, weight in zip(kinds, np.diag(gram), strict=True):
-            if weight <= least:
+        gram = np.array([[over_pairs(labels, weight) for labels in row] for row in both])
+        for name, pairs in zip(kinds, np.diag(gram), strict=True):
+            if pairs <= least:
                 raise ValueError(f"No two rows can show the shock of a {name}. Check the labels.")
         if "segment" in kinds and gram[0, 0] - gram[1, 1] <= least:
             raise ValueError("No period has two segments, so none can show a shock of its own.")
-        sums = np.array([over_pairs(labels, self.weight * values) for labels in kinds.values()])
+        sums = np.array([over_pairs(labels, weight * values) for labels in kinds.values()])
         factor = np.linalg.cholesky(gram + np.diag(1e-9 * np.diag(gram)))
         found = optimize.nnls(factor.T, np.linalg.solve(factor, sums))[0]
         return dict(zip(kinds, found.tolist(), strict=True))
