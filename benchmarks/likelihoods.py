@@ -86,12 +86,10 @@ def peers_counts(X, y, X_test, y_test):
     from xgboostlss.distributions.NegativeBinomial import NegativeBinomial
     from xgboostlss.distributions.Poisson import Poisson
 
-    # Its negative binomial diverges at our usual rate, and simulates each row's Fisher matrix.
-    gentle = {"learning_rate": 0.01, "minibatch_frac": 0.1}
-    for family, options in ((distns.Poisson, {}), (distns.NegativeBinomial, gentle)):
-        with contextlib.redirect_stdout(io.StringIO()):
-            dist = peers.fit_ngboost(X, y.astype(int), Dist=family, **options)(X_test)
-        yield f"NGBoost, {family.__name__}", -dist.dist.logpmf(y_test).mean()
+    # Its negative binomial diverges on this table, even at a fifth of our usual rate.
+    with contextlib.redirect_stdout(io.StringIO()):
+        dist = peers.fit_ngboost(X, y.astype(int), Dist=distns.Poisson)(X_test)
+    yield "NGBoost, Poisson", -dist.dist.logpmf(y_test).mean()
     rate = peers.fit_xgboostlss(Poisson(response_fn="exp", initialize=True), X, y)(X_test).rate
     yield "XGBoostLSS, Poisson", -stats.poisson(rate).logpmf(y_test).mean()
     family = NegativeBinomial(response_fn_total_count="exp", initialize=True)
