@@ -53,14 +53,12 @@ def test_it_is_exported_as_it_predicts(version, name, tmp_path):
     export.to_folder(model, tmp_path, levels)
     feed = {f"base_margin_{n}": values for n, values in offsets["base_margin"].items()}
     feed |= {key: values for key, values in offsets.items() if key == "exposure"}
-    # The docs promise a ten-thousandth of the target's deviation, and claims have a large one.
-    atol = 1e-4 * (np.median(expected["std"]) if expected.get("exposure") else 1)
     for mean, quantiles in (
         runpy.run_path(tmp_path / "predict.py")["predict"](X, **offsets),
         by_onnx(model, X, tmp_path, levels, **feed),
     ):
-        np.testing.assert_allclose(mean, expected["predict"], rtol=1e-4, atol=atol)
-        np.testing.assert_allclose(quantiles, expected["quantiles"], rtol=1e-4, atol=atol)
+        np.testing.assert_allclose(mean, expected["predict"], rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(quantiles, expected["quantiles"], rtol=1e-4, atol=1e-4)
 
 
 def test_a_forecaster_of_format_3_predicts_as_it_did():

@@ -119,7 +119,7 @@ def _interp(x: Any, points: Array, values: Array) -> Any:
 
 def tabulated(x: Any, function: Callable[[Array], Array], low: float, high: float) -> Any:
     """A smooth function that ONNX lacks, from a fine table."""
-    cells = 4_000
+    cells = 8_000
     table = function(np.linspace(low, high, cells + 1))
     return read_at(table, np.clip((x - low) * (cells / (high - low)), 0, cells))
 
