@@ -9,7 +9,6 @@ from sngbm_plugins import DistributionEstimator, SNGBMRegressor
 
 SETTINGS = ("plain", "weights", "offsets", "monotone", "groups")
 KNOWN_MISSES = {
-    ("shares", "plain"): "100 rows near a bound are drawn inwards, and 15% pass their 95% quantile",
     ("two_modes", "offsets"): "modes that ignore the offset are blurred, so a 5% tail holds 2%",
 }
 

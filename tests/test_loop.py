@@ -76,7 +76,7 @@ def psi_error_around_the_true_mu(backend, fold_seed):
     rows, config = len(TRAIN.y), SNGBMRegressor(estimator(backend))._settings({}).config
     loss, targets = make_loss(Normal(), Targets(TRAIN.y, np.ones(rows)), ALONE, robust=True)
     layout = plan(
-        3, place_rows(rows, None, None, fold_seed, ALONE), targets.weight > 0, rows, ALONE
+        3, place_rows(targets, None, None, fold_seed, ALONE), targets.weight > 0, rows, ALONE
     )
     schema = read_schema(TRAIN.X, wide_floats=True)
     with closing(
@@ -94,3 +94,19 @@ def psi_error_around_the_true_mu(backend, fold_seed):
 
 def test_with_mu_given_only_psi_grows(backend):
     assert np.mean([psi_error_around_the_true_mu(backend, seed) for seed in range(4)]) < 0.15
+
+
+@pytest.mark.parametrize("rows_a_group", [1, 3])
+def test_each_fold_gets_its_share_of_the_largest_outcomes(rows_a_group):
+    groups = np.arange(400 * rows_a_group) // rows_a_group
+    y = np.random.default_rng(0).lognormal(size=400)[groups]
+    targets, largest = Targets(y, np.ones(len(y))), np.argsort(y)[-20 * rows_a_group :]
+    for seed in range(5):
+        place = place_rows(targets, groups if rows_a_group > 1 else None, None, seed, ALONE)
+        assert np.bincount((10 * place[largest]).astype(int)).tolist() == [2 * rows_a_group] * 10
+
+
+def test_rows_with_neighbouring_outcomes_share_a_fold_nearly_as_often_as_by_chance():
+    y = np.arange(6_000.0)
+    fold = (3 * place_rows(Targets(y, np.ones(len(y))), None, None, 0, ALONE)).astype(int)
+    assert np.mean(fold[1:] == fold[:-1]) == pytest.approx(1 / 3, abs=0.06)

@@ -43,6 +43,11 @@ class Targets:
         most = np.inf if self.upper is None else self.upper
         return np.where(side < 0, -np.inf, self.y), np.where(side > 0, most, self.y)
 
+    @property
+    def values(self) -> Array:
+        """y, without the ends that a censored loss keeps beside it."""
+        return self.y if self.y.ndim == 1 else self.y[:, 0]
+
     def take(self, rows: Rows) -> "Targets":
         return self.map(lambda values: values[rows])
 

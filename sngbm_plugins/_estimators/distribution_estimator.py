@@ -153,9 +153,9 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         exposed = None if exposure is None else Exposure.of(given, family, ALONE)
         read = exposed.for_boosting(given, family) if exposed else given
         loss, targets = make_loss(family, read, ALONE, robust=True)
-        targets = replace(targets, y=targets.y - targets.offsets.get("mu", 0.0))
         groups = read_groups(groups, len(targets))
         layout = self._layout(X, targets, groups)
+        targets = replace(targets, y=targets.y - targets.offsets.get("mu", 0.0))
         weight = None if sample_weight is None and (targets.weight == 1).all() else targets.weight
         scale = None
         if isinstance(self.estimator, FrozenEstimator):
@@ -176,7 +176,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
 
     def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
         cv, used = read_cv(self.cv, X, targets.y, groups), targets.weight > 0
-        place = place_rows(len(targets), groups, None, as_seed(self.random_state), ALONE)
+        place = place_rows(targets, groups, None, as_seed(self.random_state), ALONE)
         return plan(cv, place, used, int(used.sum()), ALONE, average=True)
 
     def _request(

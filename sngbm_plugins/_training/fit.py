@@ -12,7 +12,7 @@ from .._calibration.calibration import Calibration, has_error_shape
 from .._collective import ALONE, Collective
 from .._data.fingerprint import Fingerprint
 from .._data.repeats import copy_keys
-from .._data.targets import EXPOSURE
+from .._data.targets import EXPOSURE, Targets
 from .._losses import make_loss
 from .._model.exposure import Exposure
 from .._model.model import Model
@@ -58,7 +58,7 @@ def fit_model(
     fingerprint = Fingerprint.of(X, original.y, targets.weight > 0, copies, workers)
     fingerprints = (*(earlier.model.fingerprints if earlier else ()), fingerprint)
     seen = as_recorded.seen_in_evals(fingerprints, workers)
-    layout, unseen = _split(data, settings, copies, rows, seen, workers)
+    layout, unseen = _split(data, targets, settings, copies, rows, seen, workers)
 
     # 2. Boosting.
     config = settings.config if given is None else config_beside(settings.config)
@@ -113,17 +113,18 @@ def fit_model(
 
 def _split(
     data: TrainingData,
+    targets: Targets,
     settings: Settings,
     copies: Array | None,
     rows: int,
     seen: dict[str, int],
     workers: Collective,
 ) -> tuple[Layout, CalibrationRows]:
-    cv, groups, used = settings.cv, data.groups, data.train.targets.weight > 0
+    cv, groups, used = settings.cv, data.groups, targets.weight > 0
     is_given = settings.config.by_backend is not None
     if isinstance(cv, Pairs) and copies is not None:
         cv = cv.without_copies(copies)
-    place = place_rows(len(used), groups, copies, settings.seed, workers)
+    place = place_rows(targets, groups, copies, settings.seed, workers)
     layout = plan(
         cv,
         place,

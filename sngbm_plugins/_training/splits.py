@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import Array, mix_bits, random_stream
 from .._collective import Collective
+from .._data.targets import Targets
 from .user_splits import Pairs, is_off
 
 # The number of folds, under each number of rows. From the last, a share is held out instead.
@@ -16,6 +17,9 @@ HOLD_OUT_ROWS = 150_000
 FOLDS = {1_000: 10, 2_000: 5, HOLD_OUT_ROWS: 3}
 # Folds that are averaged must each be nearly as good as a booster on all rows.
 AVERAGED_FOLDS = {10_000: 5, HOLD_OUT_ROWS: 3}
+# Rows with neighbouring outcomes are dealt out in strata of this size. Much smaller ones would part
+# near copies more often than chance does, and so hide more of the errors.
+STRATUM_ROWS = 20
 # This share of each fold is left out by a second fold too, to measure how much folds vary.
 TWICE_OUT_SHARE, TWICE_OUT_ROWS = 0.1, 3_000
 # In an average, the share of the booster on all rows. Folds alone lose where every row counts.
@@ -73,7 +77,7 @@ def out_of_fold(
 
 
 def place_rows(
-    rows: int, groups: Array | None, copies: Array | None, seed: int, workers: Collective
+    targets: Targets, groups: Array | None, copies: Array | None, seed: int, workers: Collective
 ) -> Array:
     """A random place in [0, 1) for each row, which decides its fold.
 
@@ -84,14 +88,27 @@ def place_rows(
         # Such rows may lie on many workers, so their place comes from their key alone.
         salt = random_stream(seed, "folds").integers(2**63, dtype=np.uint64)
         return (mix_bits(keys.astype(np.uint64) ^ salt) >> np.uint64(11)) / 2.0**53
+    y = targets.values - targets.offsets.get("mu", 0.0)
     if groups is None and copies is None:
-        return (rng.permutation(rows) + 0.5) / rows
+        return _stratified(y, rng)
     labels: Any = groups
     if copies is not None:
         _, first, copy_of = np.unique(copies, return_index=True, return_inverse=True)
         labels = first[copy_of] if groups is None else groups[first[copy_of]]
-    distinct, label_of_row = np.unique(labels, return_inverse=True)
-    return ((rng.permutation(len(distinct)) + 0.5) / len(distinct))[label_of_row]
+    _, label_of_row, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return _stratified(np.bincount(label_of_row, y) / sizes, rng)[label_of_row]
+
+
+def _stratified(y: Array, rng: np.random.Generator) -> Array:
+    """Even places, in which every stretch has its share of the small and the large outcomes.
+
+    A fold that took most of a rare kind of row would leave its booster far worse than the served.
+    """
+    if (rows := len(y)) >= HOLD_OUT_ROWS:
+        return (rng.permutation(rows) + 0.5) / rows
+    slots = rng.permuted(np.tile(np.arange(STRATUM_ROWS), (rows // STRATUM_ROWS + 1, 1)), axis=1)
+    order = np.argsort(y, kind="stable")[np.argsort(slots.ravel()[:rows] + rng.random(rows))]
+    return (np.argsort(order) + 0.5) / rows
 
 
 def plan(
