@@ -73,7 +73,8 @@ def regressor(backend="xgboost", **arguments):
 
 def test_two_workers_match_one_machine_and_transform_matches_them(spark, backend, tmp_path):
     # Sorted, so that partitions differ in range and categories, and with an empty partition.
-    frame = spark.createDataFrame(TRAIN).repartitionByRange(2, "a")
+    # Not by Spark, whose shuffle would give each run another order, and so other folds.
+    frame = spark.createDataFrame(TRAIN.sort_values("a"))
     frame = frame.union(frame.where("a > 9").coalesce(1))
     model = regressor(backend, quantiles=[0.05, 0.95], nll_col="nll").fit(frame)
     assert_as_good_as_one_machine(model.to_local(), backend)
