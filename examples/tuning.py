@@ -18,7 +18,7 @@ def grid_search(X, y, firm):
     with sklearn.config_context(enable_metadata_routing=True):
         search = GridSearchCV(
             model.set_fit_request(groups=True),
-            {"estimator__max_depth": [2, 8]},
+            {"estimator__max_depth": [4, 12]},
             scoring=metrics.nll_scorer,
             cv=GroupKFold(3),
         )

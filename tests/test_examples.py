@@ -109,7 +109,7 @@ def test_credit_limits_keep_their_promises():
 
 def test_tuning():
     search, study = tuning.main()
-    assert search.best_params_ == {"estimator__max_depth": 2}
+    assert search.best_params_ == {"estimator__max_depth": 4}
     assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED"}
 
 

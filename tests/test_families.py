@@ -175,8 +175,11 @@ def model(family, backend):
 
 def test_known_parameters_are_recovered(family, model):
     dist, expected = model.predict_dist(TEST.X), truth(TEST)
+    # On new rows, mu's own error adds to the variance.
+    missed = rmse(dist.params["mu"], expected["mu"])
+    best = expected | {"psi": np.log(np.hypot(TEST.sigma, missed))}
     for name in family.parameters:
-        assert rmse(dist.params[name], expected[name]) < 0.35 * expected[name].std()
+        assert rmse(dist.params[name], best[name]) < 0.35 * best[name].std()
     pit = dist.pit(draw(family, expected, len(TEST.y), seed=1))
     assert np.mean(np.abs(pit - 0.5) < 0.45) == pytest.approx(0.9, abs=0.02)
 
@@ -279,7 +282,7 @@ def test_the_censored_likelihood(name):
 
 
 @pytest.mark.parametrize(("name", "side"), [("normal", 1), ("normal", -1), ("lognormal", 1)])
-def test_censoring_removes_the_bias_of_a_cap(backend, name, side, request):
+def test_censoring_removes_the_bias_of_a_cap(backend, name, side):
     train, transform = sample(6_000), np.exp if name == "lognormal" else np.asarray
     mu, test_mu = (side * rows.mu / 3 for rows in (train, TEST))
     y = mu + train.y - train.mu
@@ -296,9 +299,6 @@ def test_censoring_removes_the_bias_of_a_cap(backend, name, side, request):
 
     by_seed = [biases(seed, censoring=censoring) for seed in range(3)]
     assert np.all(np.mean(by_seed, axis=0) < [0.05, 0.12])
-    if (backend, side) == ("xgboost", 1):
-        reason = "with the first seed alone, the spread's bias is 0.121"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     assert np.all(by_seed[0] < [0.05, 0.12])
     assert np.all(biases() > [0.2, 0.3])
 

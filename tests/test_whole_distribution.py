@@ -60,13 +60,37 @@ def test_the_total_is_right_though_the_config_overfits(backend, family):
     np.testing.assert_allclose(served, model.predict_dist(X_NEW).params["mu"], atol=1e-4)
 
 
-def test_the_median_is_right_when_most_rows_are_censored(backend):
+@pytest.mark.parametrize("mode", ["auto", "shape", "scale"])
+def test_the_median_is_right_when_most_rows_are_censored(backend, mode):
     rng = np.random.default_rng(0)
     y, limit = rng.lognormal(1 + X[:, 0]), rng.uniform(0, 5, 4_000)
-    model = SNGBMRegressor(default_config(backend), distribution="lognormal")
+    model = SNGBMRegressor(default_config(backend), distribution="lognormal", calibration=mode)
     dist = model.fit(X, np.minimum(y, limit), censoring=y > limit).predict_dist(X_NEW)
     assert np.mean(y > limit) > 0.65
     assert np.median(dist.median() / np.exp(1 + X_NEW[:, 0])) == pytest.approx(1, abs=0.15)
+
+
+def test_an_overfitted_booster_does_not_push_censored_rows_ever_further():
+    rng = np.random.default_rng(0)
+    y, limit = rng.normal(X[:, 0]), rng.uniform(-2, 1, 4_000)
+    config = default_config("xgboost")
+    model = SNGBMRegressor(config, calibration=None)
+    model.fit(X, np.minimum(y, limit), censoring=y > limit)
+    # The bias stays under the noise of the plain estimator on the uncensored outcomes.
+    noise = rmse(config.fit(X, y).predict(X_NEW), X_NEW[:, 0])
+    assert abs(np.mean(model.predict(X_NEW) - X_NEW[:, 0])) < noise
+
+
+def test_the_whole_model_keeps_the_tail_that_a_cap_hides():
+    mu = 3 * X[:, 0] + np.sin(5 * X[:, 1])
+    y = np.random.default_rng(1).normal(mu, 0.5)
+    whole, shared = (
+        SNGBMRegressor(calibration=mode, random_state=1).fit(X, np.minimum(y, 2), censoring=y > 2)
+        for mode in ("auto", "shape")
+    )
+    assert whole.model_.calibration.transformation
+    own, usual = (np.diff(m.predict_quantiles(X[mu > 3], [0.5, 0.98])) for m in (whole, shared))
+    assert own.mean() == pytest.approx(usual.mean(), rel=0.2)
 
 
 def test_closures_drive_no_mean_or_deviation_beyond_what_was_seen(backend):
@@ -285,6 +309,18 @@ def test_well_behaved_data_keeps_one_shape(backend, fitted):
     assert_same(dist, shared.predict_dist(TEST.X))
     z = fitted.error_shape_.ppf(0.05)
     np.testing.assert_allclose(dist.ppf(0.05), dist.params["mu"] + np.exp(dist.params["psi"]) * z)
+
+
+def test_an_overfitted_mean_gets_the_rank_booster_under_every_seed():
+    # Its errors have one Normal shape, so only the rank booster can show what mu has lost.
+    for seed in range(4):
+        auto, shared = (
+            SNGBMRegressor(default_config("xgboost"), calibration=mode, random_state=seed)
+            .fit(TRAIN.X, TRAIN.y)
+            .predict_dist(TEST.X)
+            for mode in ("auto", "shape")
+        )
+        assert metrics.crps(TEST.y, auto) < 0.97 * metrics.crps(TEST.y, shared)
 
 
 @pytest.mark.parametrize("with_", ["weights", "groups", "offsets", "another regressor"])

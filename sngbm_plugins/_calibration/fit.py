@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from .._arrays import Affine, Array, one_blas_thread
-from .._losses.base import LogMeanLoss
-from .._losses.location_scale import NormalLoss
+from .._losses.base import LogMeanLoss, Loss
+from .._losses.location_scale import CensoredLoss, NormalLoss
 from ..families import Family, Gamma, Normal
 from .calibration import Calibration, has_error_shape, works_on_logs
 from .corrections import CHANCE, fit_spread, refit, warn_if_overdispersed
@@ -23,6 +23,8 @@ from .unseen import Unseen
 # If this share of the rows lie on one point mass, psi mostly learns where the boosters for mu have
 # memorised the rare others. That betrays those rows' own outcomes, so one sigma replaces it.
 DOMINANT_SHARE = 0.85
+# Even with nine rows in ten censored, mu and psi settle within so many turns.
+MOST_SWEEPS = 30
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,7 @@ def fit_calibration(
     (loss, unseen), family = rows.as_read_by(request.family), request.family
     first, is_censored = loss.parameters[0], unseen.targets.y.ndim == 2
     fitted = Calibration(family, support=request.support, mode=request.mode)
-    # Least squares is unbiased. Other losses bias a booster, so little evidence of that will do.
-    if not unseen.knows_more and (request.is_given or not loss.least_squares):
-        # The robust loss would find the errors' mode, and this is to find their mean.
-        plain = replace(loss, robust=False) if isinstance(loss, NormalLoss) else loss
-        fitted = refit(plain, unseen, fitted, first, CHANCE if loss.least_squares else 1.0)
-    fitted = fit_spread(loss, unseen, fitted, request.mode != "scale")
+    fitted = _with_corrections(request, fitted, loss, unseen)
     if has_error_shape(family) and np.isfinite(unseen.y).any():
         fitted, unseen = _with_shapes(request, fitted, unseen, None if is_censored else grow_rank)
     if has_error_shape(family) or isinstance(family, Gamma):
@@ -66,21 +63,42 @@ def fit_calibration(
     return fitted.corrected(first, Affine(-unseen.served_shift * fitted.correction(first).slope))
 
 
+def _with_corrections(
+    request: Request, fitted: Calibration, loss: Loss, unseen: Unseen
+) -> Calibration:
+    """Refit each parameter in turn. Censoring ties mu to psi, so then until both have settled."""
+    first, with_df = loss.parameters[0], request.mode != "scale"
+    # Least squares is unbiased. Other losses bias a booster, so little evidence of that will do.
+    if unseen.knows_more or (loss.least_squares and not request.is_given):
+        return fit_spread(loss, unseen, fitted, with_df)
+    # The robust loss would find the errors' mode, and this is to find their mean.
+    plain = replace(loss, robust=False) if isinstance(loss, NormalLoss) else loss
+    for sweep in range(MOST_SWEEPS if isinstance(loss, CensoredLoss) else 1):
+        moved = refit(plain, unseen, fitted, first, CHANCE if loss.least_squares else 1.0)
+        if sweep and moved.correction(first) == fitted.correction(first):
+            break
+        fitted = fit_spread(loss, unseen, moved, with_df)
+    return fitted
+
+
 def _with_shapes(
     request: Request, fitted: Calibration, unseen: Unseen, grow_rank: Callable[[], Array] | None
 ) -> tuple[Calibration, Unseen]:
     """With the fewest terms that the rows allow. The rows may get the rank booster's output."""
-    support, mode = request.support, request.mode
-    if not support.masses and mode != "monotone":
-        shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
-        if mode != "auto" or suffices(shared, Sample.of(unseen, shared), not unseen.knows_more):
-            return shared, unseen
-
+    support, mode, moves = request.support, request.mode, not unseen.knows_more
     # Terms could undo a constraint, but not on the normal family's point prediction, which is mu.
     constrained = request.monotone - ({"mu"} if isinstance(request.family, Normal) else set())
     has_terms = mode == "auto" and not constrained
-    if has_terms and grow_rank and not unseen.knows_more:
-        unseen = unseen.with_output("rank", grow_rank())
+    grow_rank = grow_rank if has_terms and moves else None
+    # From as many rows as mu had, the rank booster may know what mu does not. The test must see it.
+    if grow_rank and not unseen.is_small_share:
+        unseen, grow_rank = unseen.with_output("rank", grow_rank()), None
+    if not support.masses and mode != "monotone":
+        shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
+        if mode != "auto" or suffices(shared, Sample.of(unseen, shared), moves):
+            return shared, unseen
+
+    unseen = unseen.with_output("rank", grow_rank()) if grow_rank else unseen
     sample = Sample.of(unseen, fitted)
     on_one = max(
         (np.average(sample.y == m, weights=sample.weight) for m in support.masses), default=0
@@ -90,7 +108,7 @@ def _with_shapes(
         on_one > DOMINANT_SHARE and "psi" not in unseen.targets.offsets
     )
     start = both_curves(sample, support, works_on_logs(request.family), one_sigma)
-    start = with_terms(start, sample, not unseen.knows_more) if has_terms else start
+    start = with_terms(start, sample, moves) if has_terms else start
     likelihood = Likelihood(start, sample, support)
     return replace(fitted, transformation=likelihood.transformation(likelihood.maximum())), unseen
 

@@ -140,6 +140,12 @@ def as_shape(transformation: Transformation) -> WarpedNormal:
 
 def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -> Transformation:
     """With no terms yet."""
+    psi = (np.median(sample.params["psi"]),) * 2 if one_sigma else (-np.inf, np.inf)
+    params = {**sample.params, "psi": sample.params["psi"].clip(*psi)}
+    alone = of_shape(error_shape(replace(sample, params=params)))
+    if (sample.low < sample.high).any() and not support.masses:
+        # Censoring hides where y ends. b would take the drawn outcomes for that, and thin the tail.
+        return replace(alone, ranges={"psi": psi})
     # Point masses are values of y itself, so among the offsets that were seen, b stays with them.
     offsets = support.offset_range if support.masses else (0.0, 0.0)
     y = sample.y - (sample.offset - sample.offset.clip(*offsets))
@@ -150,12 +156,10 @@ def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -
     own = sample.params["mu"] - (sample.y - y)
     mu = -np.inf if low > -np.inf else own.min(), np.inf if high < np.inf else own.max()
     mu = (-np.inf, np.inf) if support.masses else mu
-    psi = (np.median(sample.params["psi"]),) * 2 if one_sigma else (-np.inf, np.inf)
-    params = {**sample.params, "psi": sample.params["psi"].clip(*psi)}
-    a = of_shape(error_shape(replace(sample, params=params))).a
     # Each curve starts with a part of the work. The tails of b keep a slope of 1.
     is_seen = (knots[1:] > y.min()) & (knots[:-1] < y.max())
-    a.log_slopes[:], b = np.log(0.6), Curve(knots, scores, np.log(0.6) * is_seen[None])
+    a, b = alone.a, Curve(knots, scores, np.log(0.6) * is_seen[None])
+    a.log_slopes[:] = np.log(0.6)
     ranges = {"offset": offsets, "mu": mu, "psi": psi}
     return Transformation(a, b, outcomes, Terms({}, GRID), np.zeros(1), ranges)
 

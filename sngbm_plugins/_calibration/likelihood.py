@@ -19,6 +19,9 @@ SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.15, 0.15, 0.1, 0, 0.4]])
 SHIFT_PRIORS = (3.0, 0.9, 1.5, 0.2)
 # A smooth stretch is a hat function around one of these normal scores.
 STRETCHES = np.linspace(-2.5, 2.5, 5)
+# Where no outcome has passed an inner point mass, nothing would bound h's jump there. So each row
+# is charged for that jump as if this share of its outcomes lay beyond.
+SURPRISE = 1e-3
 # So many rows' gradients tell the optimiser the curvature well enough.
 CURVATURE_ROWS = 1_000
 # The fit ends once a run of steps gains fewer nats a row than this.
@@ -60,6 +63,12 @@ class Likelihood:
         self._open = np.isinf(low[self._exact :]), np.isinf(high[self._exact :])
         self._tabulate(inputs, low, high)
         self._lay_out_prior(scale)
+        ends = start.outcomes[1:]
+        inner = np.flatnonzero(
+            (ends == start.outcomes[:-1]) & (support.low < ends) & (ends < support.high)
+        )
+        self._masses = len(start.a.knots) - 1 + inner
+        self._jumps = np.diff(self._curves[-1].scores)[inner, None].astype(Float)
 
     def _tabulate(self, inputs: dict[str, Array], low: Array, high: Array) -> None:
         """What each piece adds at slope 1: to h at the upper end, across an interval, to dh/dy."""
@@ -122,6 +131,7 @@ class Likelihood:
         slopes = log_slopes @ self._terms
         np.exp(slopes, out=slopes)
         rates, spans = slopes.take(self._cells) * self._rates, slopes[:, exact:] * self._spans
+        leaps = SURPRISE * (slopes[self._masses] * self._jumps) ** 2
         by_slope = np.multiply(slopes, self._heights, out=slopes)
         h = (by_slope.sum(axis=0) - shift @ self._shift_terms).astype(float)
 
@@ -136,7 +146,8 @@ class Likelihood:
         by_slope *= by_h.astype(Float)
         by_slope[:, exact:] += spans * at_low.astype(Float)
         by_slope.ravel()[self._cells] += (rates / rate).astype(Float)
-        return np.r_[density, chance], by_slope, -by_h
+        by_slope[self._masses] -= leaps
+        return np.r_[density, chance] - leaps.sum(axis=0) / 2, by_slope, -by_h
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
         """The log-likelihood less the penalty, and its gradient."""

@@ -10,14 +10,14 @@ from .._distributions.warped_normal import WarpedNormal
 from .._losses.outliers import winsorise
 from ..families import Family
 from .calibration import Calibration, works_on_logs
-from .knots import BEYOND, TAIL_ROWS, as_shape, error_shape, of_shape, with_terms
+from .knots import BEYOND, TAIL_ROWS, as_shape, error_shape, normal_scores, of_shape, with_terms
 from .likelihood import Likelihood
 from .sample import Sample
 from .support import TAIL_SCORE, Support
 
-# One shape is kept unless more terms promise this many nats a row. Less does not show in a
-# quantile's loss, and one shape is quicker to fit and to serve.
-LEAST_GAIN = 0.005
+# One shape is kept unless more terms promise this many nats a row, which is about half a percent of
+# a quantile's loss. One shape is quicker to fit and to serve.
+LEAST_GAIN = 0.01
 # On logs, a tail of slope t adds about exp((sigma t)^2 / 2) to a row's mean. So past this normal
 # score, the top 1%, sigma t is held to this.
 LOG_TAIL = 2.4
@@ -77,6 +77,10 @@ def suffices(fitted: Calibration, sample: Sample, moves: bool) -> bool:
     # Wide rows count for more, as in a loss in the units of y, so that a rare noisy kind shows.
     width = np.exp(sample.params["psi"] - np.median(sample.params["psi"])).clip(0.1, 10)
     weight = sample.weight * width * dot(sample.weight, width) / dot(sample.weight, width, width)
+    if "rank" in sample.params:
+        # With no b to place mu among the outcomes, the rank is counted from mu's place here.
+        place = normal_scores(sample.params["mu"] - sample.offset, y, sample.weight)
+        sample = replace(sample, params={**sample.params, "rank": sample.params["rank"] - place})
     start = with_terms(of_shape(shape), sample, moves)
     promise = Likelihood(start, replace(sample, weight=weight), fitted.support).promise()
     return promise < LEAST_GAIN * weight.sum()

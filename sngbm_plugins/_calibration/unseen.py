@@ -28,6 +28,8 @@ class Unseen:
     outputs: Raw
     # Codes from 0 up. The rows of a group may share their errors.
     groups: Array | None = None
+    # They are under half as many as the rows that mu has learnt from.
+    is_small_share: bool = False
     # The served model's errors on new rows over these, and how much higher its first output is.
     error_ratio: float = 1.0
     served_shift: float = 0.0
@@ -50,8 +52,7 @@ class Unseen:
 
     @property
     def y(self) -> Array:
-        """The targets, without the ends that a censored loss keeps beside them."""
-        return self.targets.y if self.targets.y.ndim == 1 else self.targets.y[:, 0]
+        return self.targets.values
 
     def take(self, rows: Rows) -> "Unseen":
         optional: dict[str, Any] = {

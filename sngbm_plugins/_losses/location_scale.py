@@ -15,6 +15,8 @@ from .base import Loss
 
 # The smallest sigma, in units of the target's spread. Float32 trees resolve little less.
 MIN_SIGMA = 1e-5
+# Among the parameters of censored rows: mu from a booster that has not seen the row.
+UNSEEN_MU = "unseen_mu"
 # The robust loss has GAIN * log(1 + z^2 / KNEE) in place of z^2, so no row's gradient for psi
 # exceeds GAIN. GAIN makes the best psi log(sigma) when the errors are Normal, and CURVATURE is
 # the loss's expected second derivative there.
@@ -137,8 +139,8 @@ class CensoredLoss(Loss):
     """The normal likelihood for y of three columns: a value, and the least and most it can be.
 
     A censored row holds less information than `curvature` says, which only shortens the step:
-    mu's natural gradient is mu less the row's expected target, as in the EM algorithm. There is
-    no robust form, which would disagree with the censored rows' likelihood.
+    mu's natural gradient is mu less the row's expected target, as in Buckley and James (1979).
+    There is no robust form, which would disagree with the censored rows' likelihood.
     """
 
     @property
@@ -167,5 +169,13 @@ class CensoredLoss(Loss):
             censored = (at_high - at_low) * np.exp(-raw["psi"])
         return np.where(y[:, 1] == y[:, 2], self._exact.gradient(name, raw, y[:, 0]), censored)
 
+    def tree_targets(self, name: str, raw: Raw, y: Array) -> tuple[Array, Array | None]:
+        if name != "mu":
+            return super().tree_targets(name, raw, y)
+        # A booster that imputed from its own fit would push each censored row ever further out.
+        unseen = raw.get(UNSEEN_MU, raw["mu"])
+        imputed = unseen - super().tree_targets(name, {**raw, "mu": unseen}, y)[0]
+        return raw["mu"] - imputed, None
+
     def first_guess(self, targets: Targets, workers: Collective) -> dict[str, float]:
-        return self._exact.first_guess(replace(targets, y=targets.y[:, 0]), workers)
+        return self._exact.first_guess(replace(targets, y=targets.values), workers)

@@ -80,7 +80,7 @@ class CalibrationRows:
         removed = 1 - sum(split.share**2 for split in layout.main)
         stand_in, whole = (workers.count(layout.main[k].train) for k in (0, -1))
         targets = self.targets.map(workers.gather)
-        unseen = Unseen(targets, outputs, groups)
+        unseen = Unseen(targets, outputs, groups, 2 * workers.count(layout.checked) < whole)
         stand_ins = StandIns(second, served, parts, removed, whole / stand_in, self.new_groups)
         loss, read = unseen.as_read_by(family)
         return stand_ins.annotate(unseen, loss, read.targets.y)

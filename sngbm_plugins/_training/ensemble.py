@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,13 @@ class Ensemble:
     def lead(self) -> Booster:
         """The booster on whose rows the step is searched for."""
         return next(booster for booster in self.boosters if booster.share)
+
+    @cached_property
+    def is_tested(self) -> Array:
+        """Which rows have an out-of-fold value."""
+        found = np.zeros(len(self.offset), bool)
+        self._fill(found, lambda booster: np.ones(len(booster.scored_sum), bool))
+        return found
 
     def output(self, rows: Rows) -> Array:
         """The intercept and trees, each row's from the booster that has it as a test row."""

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from .._arrays import Raw, Rows
 from .._collective import Collective
 from .._data.targets import Targets
 from .._losses import Loss
+from .._losses.location_scale import UNSEEN_MU, CensoredLoss
 from .booster import Booster, LikelihoodBooster
 from .ensemble import Ensemble, params_at
 from .lanes import Lanes
@@ -27,8 +30,11 @@ def grow_trees(
     def own_params(ensemble: Ensemble, booster: Booster) -> Raw:
         """On a booster's training rows: its own fit, and the other parameters out of fold."""
         assert isinstance(booster, LikelihoodBooster)
-        others = params_at([e for e in ensembles if e is not ensemble], booster.rows.train)
-        return others | {ensemble.name: booster.train_sum + ensemble.intercept}
+        rows, own = booster.rows.train, booster.train_sum + ensemble.intercept
+        others = params_at([e for e in ensembles if e is not ensemble], rows)
+        if isinstance(loss, CensoredLoss) and ensemble.name == "mu":
+            others[UNSEEN_MU] = np.where(ensemble.is_tested[rows], ensemble.at(rows), own)
+        return others | {ensemble.name: own}
 
     jobs = []
     for e in growing:

@@ -188,6 +188,10 @@ class Setup:
             params |= backend.small_trees(
                 SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_SAMPLE
             )
+        if name == "rank":
+            # It says where a row lies, as mu does, so it must not overrule mu's constraints.
+            of_mu = {**config.params, **config.overrides.get("mu", {})}
+            params |= {key: of_mu[key] for key in of_mu.keys() & {"monotone_constraints"}}
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
         # With one seed, boosters would all sample the same rows and columns.
         seeds = np.random.SeedSequence([self.seed, [*self.loss.parameters, "rank"].index(name), k])
