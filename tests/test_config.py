@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import random_configs
 import xgboost as xgb
+from sklearn.base import clone
 from support import ROOT, TEST, TRAIN, assert_same, covered, estimator, rmse
 
 from sngbm_plugins import SNGBMRegressor
@@ -198,6 +199,14 @@ def test_offsets(backend):
     assert covered(dist, target(TEST)) == pytest.approx(0.9, abs=0.03)
     with pytest.raises(ValueError, match="fitted with a base_margin"):
         model.predict_interval(TEST.X)
+
+
+@pytest.mark.parametrize("seeds", [{}, {"random_state": 7}, {"bagging_seed": 11}], ids=str)
+def test_lightgbm_samples_the_rows_that_the_plain_estimator_does(seeds):
+    # In these first rounds the line search keeps the config's own step.
+    config = estimator("lightgbm", n_estimators=8, subsample=0.6, subsample_freq=1, **seeds)
+    plain = clone(config).fit(TRAIN.X, TRAIN.y).predict(TEST.X)
+    np.testing.assert_allclose(fit(config).predict(TEST.X), plain, atol=1e-4)
 
 
 def test_an_offset_is_a_shifted_target(backend, fitted):

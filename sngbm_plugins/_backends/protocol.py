@@ -184,8 +184,9 @@ class Backend(Protocol):
     ) -> dict[str, Any]: ...
 
     def native_params(
-        self, params: Mapping[str, Any], schema: Schema, seed: int, threads: int
-    ) -> dict[str, Any]: ...
+        self, params: Mapping[str, Any], schema: Schema, seed: int | None, threads: int
+    ) -> dict[str, Any]:
+        """With no `seed`, those in `params` stay as they are."""
 
     def bin_rows(
         self,

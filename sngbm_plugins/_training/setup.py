@@ -193,8 +193,12 @@ class Setup:
             of_mu = {**config.params, **config.overrides.get("mu", {})}
             params |= {key: of_mu[key] for key in of_mu.keys() & {"monotone_constraints"}}
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
+        params = rules.in_units(params, ensemble.unit)
+        if name == self.loss.parameters[0] and rows == all_rows and self.seed == (config.seed or 0):
+            # It is to be the plain estimator's booster, so it draws that one's samples.
+            params |= {} if config.seed is None else {"seed": self.seed}
+            return backend.native_params(params, self.schema, None, self.threads)
         # With one seed, boosters would all sample the same rows and columns.
         seeds = np.random.SeedSequence([self.seed, [*self.loss.parameters, "rank"].index(name), k])
         seed = int(seeds.generate_state(1)[0] >> 1)
-        params = rules.in_units(params, ensemble.unit)
         return backend.native_params(params, self.schema, seed, self.threads)

@@ -183,7 +183,7 @@ def small_trees(depth: int, leaf_size: int, ridge: int, sample: float) -> dict[s
 
 
 def native_params(
-    params: Mapping[str, Any], schema: Schema, seed: int, threads: int
+    params: Mapping[str, Any], schema: Schema, seed: int | None, threads: int
 ) -> dict[str, Any]:
     native = {"verbosity": -1, **params}
     signs = native.get("monotone_constraints", ())
@@ -195,7 +195,9 @@ def native_params(
                 f"Column {column.name!r} is an unordered category, so it cannot be monotone. "
                 "Give it an ordered categorical dtype."
             )
-    # A seed for one kind of sampling would give every booster the same sample.
-    for name in native.keys() & {"bagging_seed", "feature_fraction_seed", "extra_seed"}:
-        native[name] = (int(native[name]) + seed) % 2**31
-    return native | {"objective": "none", "metric": "None", "seed": seed, "num_threads": threads}
+    if seed is not None:
+        native["seed"] = seed
+        # A seed for one kind of sampling would give every booster the same sample.
+        for name in native.keys() & {"bagging_seed", "feature_fraction_seed", "extra_seed"}:
+            native[name] = (int(native[name]) + seed) % 2**31
+    return native | {"objective": "none", "metric": "None", "num_threads": threads}

@@ -200,7 +200,7 @@ def small_trees(depth: int, leaf_size: int, ridge: int, sample: float) -> dict[s
 
 
 def native_params(
-    params: Mapping[str, Any], schema: Schema, seed: int, threads: int
+    params: Mapping[str, Any], schema: Schema, seed: int | None, threads: int
 ) -> dict[str, Any]:
     native = dict(params)
     if isinstance(signs := native.get("monotone_constraints"), Mapping):
@@ -216,7 +216,7 @@ def native_params(
     return native | {
         "tree_method": "hist",
         "base_score": 0.0,
-        "seed": seed,
+        "seed": native.get("seed", 0) if seed is None else seed,
         "seed_per_iteration": True,
         "nthread": threads,
     }
