@@ -70,6 +70,14 @@ def test_the_median_is_right_when_most_rows_are_censored(backend, mode):
     assert np.median(dist.median() / np.exp(1 + X_NEW[:, 0])) == pytest.approx(1, abs=0.15)
 
 
+def test_few_and_mostly_censored_rows_give_a_mean_of_the_right_size(backend):
+    rng = np.random.default_rng(0)
+    y, limit = rng.lognormal(1 + X[:400, 0]), rng.uniform(0, 5, 400)
+    model = SNGBMRegressor(default_config(backend), distribution="lognormal")
+    model.fit(X[:400], np.minimum(y, limit), censoring=y > limit)
+    assert 0.5 < model.predict(X_NEW).mean() / np.exp(1.5 + X_NEW[:, 0]).mean() < 2
+
+
 def test_an_overfitted_booster_does_not_push_censored_rows_ever_further():
     rng = np.random.default_rng(0)
     y, limit = rng.normal(X[:, 0]), rng.uniform(-2, 1, 4_000)

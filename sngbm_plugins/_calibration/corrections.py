@@ -16,6 +16,8 @@ from .unseen import Unseen
 CHANCE = 2.5
 # A spread's trees are small and shrunk, but a slope beyond this would only magnify their noise.
 MAX_SLOPE = 4.0
+# A limit on the turns that mu and psi take. The more rows are censored, the more they need.
+MOST_SWEEPS = 50
 # Past this ratio of variance to mean, a Poisson's 90% interval covers under 86%.
 OVERDISPERSED = 1.25
 
@@ -70,6 +72,16 @@ def _best(loss: Loss, unseen: Unseen, raw: dict, name: str, terms: Array, limits
         return (value, gradient) if is_finite else (1e10 * (1 + theta @ theta), 2e10 * theta)
 
     return optimize.minimize(objective, np.zeros(2), jac=True, bounds=limits).x
+
+
+def refit_jointly(loss: Loss, unseen: Unseen, now: Calibration) -> Calibration:
+    """Censoring ties mu to psi, so refit each in turn until sigma has settled."""
+    for _ in range(MOST_SWEEPS):
+        before = now.correction("psi")(unseen.outputs["psi"])
+        now = refit(loss, unseen, refit(loss, unseen, now, "mu", 0.0), "psi", 0.0)
+        if np.abs(now.correction("psi")(unseen.outputs["psi"]) - before).mean() < 0.002:
+            break
+    return now
 
 
 def fit_spread(loss: Loss, unseen: Unseen, level: Calibration, with_df: bool) -> Calibration:

@@ -11,7 +11,7 @@ from .._losses.base import LogMeanLoss, Loss
 from .._losses.location_scale import CensoredLoss, NormalLoss
 from ..families import Family, Gamma, Normal
 from .calibration import Calibration, has_error_shape, works_on_logs
-from .corrections import CHANCE, fit_spread, refit, warn_if_overdispersed
+from .corrections import CHANCE, fit_spread, refit, refit_jointly, warn_if_overdispersed
 from .knots import both_curves, with_terms
 from .likelihood import Likelihood
 from .one_shape import fit_one_shape, suffices
@@ -23,8 +23,6 @@ from .unseen import Unseen
 # If this share of the rows lie on one point mass, psi mostly learns where the boosters for mu have
 # memorised the rare others. That betrays those rows' own outcomes, so one sigma replaces it.
 DOMINANT_SHARE = 0.85
-# Even with nine rows in ten censored, mu and psi settle within so many turns.
-MOST_SWEEPS = 30
 
 
 @dataclass(frozen=True)
@@ -66,19 +64,17 @@ def fit_calibration(
 def _with_corrections(
     request: Request, fitted: Calibration, loss: Loss, unseen: Unseen
 ) -> Calibration:
-    """Refit each parameter in turn. Censoring ties mu to psi, so then until both have settled."""
+    """Refit each parameter in turn."""
     first, with_df = loss.parameters[0], request.mode != "scale"
     # Least squares is unbiased. Other losses bias a booster, so little evidence of that will do.
     if unseen.knows_more or (loss.least_squares and not request.is_given):
         return fit_spread(loss, unseen, fitted, with_df)
+    if isinstance(loss, CensoredLoss):
+        return refit_jointly(loss, unseen, fitted)
     # The robust loss would find the errors' mode, and this is to find their mean.
     plain = replace(loss, robust=False) if isinstance(loss, NormalLoss) else loss
-    for sweep in range(MOST_SWEEPS if isinstance(loss, CensoredLoss) else 1):
-        moved = refit(plain, unseen, fitted, first, CHANCE if loss.least_squares else 1.0)
-        if sweep and moved.correction(first) == fitted.correction(first):
-            break
-        fitted = fit_spread(loss, unseen, moved, with_df)
-    return fitted
+    fitted = refit(plain, unseen, fitted, first, CHANCE if loss.least_squares else 1.0)
+    return fit_spread(loss, unseen, fitted, with_df)
 
 
 def _with_shapes(

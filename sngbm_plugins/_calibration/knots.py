@@ -140,12 +140,6 @@ def as_shape(transformation: Transformation) -> WarpedNormal:
 
 def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -> Transformation:
     """With no terms yet."""
-    psi = (np.median(sample.params["psi"]),) * 2 if one_sigma else (-np.inf, np.inf)
-    params = {**sample.params, "psi": sample.params["psi"].clip(*psi)}
-    alone = of_shape(error_shape(replace(sample, params=params)))
-    if (sample.low < sample.high).any() and not support.masses:
-        # Censoring hides where y ends. b would take the drawn outcomes for that, and thin the tail.
-        return replace(alone, ranges={"psi": psi})
     # Point masses are values of y itself, so among the offsets that were seen, b stays with them.
     offsets = support.offset_range if support.masses else (0.0, 0.0)
     y = sample.y - (sample.offset - sample.offset.clip(*offsets))
@@ -156,10 +150,15 @@ def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -
     own = sample.params["mu"] - (sample.y - y)
     mu = -np.inf if low > -np.inf else own.min(), np.inf if high < np.inf else own.max()
     mu = (-np.inf, np.inf) if support.masses else mu
-    # Each curve starts with a part of the work. The tails of b keep a slope of 1.
+    psi = (np.median(sample.params["psi"]),) * 2 if one_sigma else (-np.inf, np.inf)
+    params = {**sample.params, "psi": sample.params["psi"].clip(*psi)}
+    a = of_shape(error_shape(replace(sample, params=params))).a
+    # Each curve starts with a part of the work, and the tails of b keep a slope of 1. Censoring
+    # hides how y itself is spread, so b then gets next to none, unless it must hold point masses.
+    is_hidden = (sample.low < sample.high).any() and not support.masses
+    of_a, of_b = np.log((1, 1e-3) if is_hidden else (0.6, 0.6))
     is_seen = (knots[1:] > y.min()) & (knots[:-1] < y.max())
-    a, b = alone.a, Curve(knots, scores, np.log(0.6) * is_seen[None])
-    a.log_slopes[:] = np.log(0.6)
+    a.log_slopes[:], b = of_a, Curve(knots, scores, of_b * is_seen[None])
     ranges = {"offset": offsets, "mu": mu, "psi": psi}
     return Transformation(a, b, outcomes, Terms({}, GRID), np.zeros(1), ranges)
 
