@@ -118,3 +118,15 @@ def test_a_censored_target_gets_its_skew_and_its_bound(backend):
     for level in (0.05, 0.5, 0.95):
         below = np.mean(y_new < dist.ppf(level))
         assert below == pytest.approx(level, abs=chance(4_000, 5_000, share=level))
+
+
+@pytest.mark.parametrize("rows", [60, 200])
+def test_both_tails_of_a_precise_target_on_few_rows(rows):
+    # XGBoost's steps lag behind such a line, and its folds must lag in the same direction.
+    rng, beyond = np.random.default_rng(0), []
+    for _ in range(5):
+        X, X_new = rng.random((rows, 2)), rng.random((2_000, 2))
+        y, y_new = (rng.normal(4 * own[:, 0], 0.01) for own in (X, X_new))
+        pit = SNGBMRegressor(default_config("xgboost")).fit(X, y).predict_dist(X_new).pit(y_new)
+        beyond.append([np.mean(pit < 0.05), np.mean(pit > 0.95)])
+    assert np.mean(beyond, axis=0) == pytest.approx(0.05, abs=chance(5 * rows, share=0.05))

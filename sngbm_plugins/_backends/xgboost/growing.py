@@ -11,6 +11,7 @@ from ..._arrays import Array, Rows
 from ..._collective import Collective
 from ..._data.schema import Schema
 from ..config import ROWS_PER_BIN, SAMPLED_EDGES_ROWS, Config, thread_count
+from .forest import finite
 
 # Below this many rows, hiding rows behind zero gradients is cheaper than more matrices.
 OWN_MATRIX_ROWS = 20_000
@@ -107,6 +108,27 @@ class OwnMatrices:
         self._built.clear()
 
 
+class OwnEdges(OwnMatrices):
+    """For rows so few that nearly each has a bin. Each booster then bins its own rows.
+
+    A split lies just under a training row, so new rows in a gap go left. With a bin of its own,
+    a held-out row would go right, and its error would have the other sign.
+    """
+
+    def __init__(
+        self,
+        build: Callable[[Rows], xgb.DMatrix],
+        unbinned: Callable[[Rows], xgb.DMatrix],
+        evals: list[xgb.DMatrix],
+    ) -> None:
+        super().__init__(build, evals)
+        self._unbinned = unbinned
+
+    def grower(self, params: dict[str, Any], train: Rows, scored: Rows | None) -> XGBoostGrower:
+        tested = [] if scored is None else [self._unbinned(scored)]
+        return XGBoostGrower(params, [self._matrix(train), *tested, *self._evals])
+
+
 class _Batches(xgb.DataIter):
     """Chosen rows of X, a little at a time, so that X is never copied whole."""
 
@@ -156,11 +178,20 @@ def bin_rows(
             matrix.set_info(feature_weights=np.asarray(config.feature_weights, dtype=float))
         return matrix
 
-    edges = with_feature_weights(
-        xgb.QuantileDMatrix(
-            edge_rows[0], weight=edge_rows[1] if weighted else None, **info, **options
+    def sketched(X: Any, weight: Array) -> xgb.DMatrix:
+        matrix = xgb.QuantileDMatrix(X, weight=weight if weighted else None, **info, **options)
+        return with_feature_weights(matrix)
+
+    def unbinned(X: Any) -> xgb.DMatrix:
+        return xgb.DMatrix(finite(X), enable_categorical=True, **info)
+
+    if total_rows < min(2 * max_bin, OWN_MATRIX_ROWS):
+        return OwnEdges(
+            lambda rows: sketched(X[rows], weight[rows]),
+            lambda rows: unbinned(X[rows]),
+            list(map(unbinned, evals)),
         )
-    )
+    edges = sketched(*edge_rows)
     binned_evals: list[xgb.DMatrix] = [
         xgb.QuantileDMatrix(rows, ref=edges, **info, **options) for rows in evals
     ]
