@@ -116,41 +116,57 @@ def replay():
             fallen = y * np.where(origin >= months[start], 0.85, 1)
             flag = metrics.coverage_by(fallen, dist, origin, dependence=dependence).flag[start:]
             third = origin == months[start + 2]
-            total = monthly(fallen)[1][start + 2]
+            # The second knows the size of the fall from its first day.
+            totals = monthly(fallen)[1][start + 2], 0.85 * dist[third].mean().sum()
+            ours, oracle = totals / fallen[third].sum()
             print(
                 f"  a fall of 15% from month {start + 1}: flagged in month {flag.argmax() + 1}. "
-                f"In its third, the total is {total / fallen[third].sum():.3f} of the actual one, "
-                f"and {total / (0.85 * dist[third].mean().sum()):.3f} of 85% of the first forecast"
+                f"In its third, the total is {ours:.3f} of the actual one, and {oracle:.3f} for "
+                "a model that is told of the fall"
             )
 
 
 def tables():
+    """Each table's splits and family. The small ones need several for a share to mean much."""
     train, test = make_forecast_task(data.panel("texas_sample"), keep_zeros=True).split()
-    yield "Texas", train.X, train.y, test.X, test.y, "zero_inflated_lognormal", train.entity
-    for name in ("diamonds", "ames", "concrete", "bike_hourly"):
-        yield name, *next(data.splits(name, 1)), "normal", None
+    yield "Texas", [(train.X, train.y, test.X, test.y)], "zero_inflated_lognormal", train.entity
+    for name, count in ("diamonds", 1), ("ames", 3), ("concrete", 10), ("bike_hourly", 1):
+        yield name, list(data.splits(name, count)), "normal", None
     for name in ("weekly_wage", "house_price", "hours_worked", "loan_amount", "delivery_time"):
-        yield name, *data.everyday(name), "normal", None
+        yield name, [data.everyday(name)], "normal", None
+
+
+def blanked(model, columns, new, outcome):
+    """By column the shares past each 5% limit, then the share flagged and the change in loss."""
+    breaches = []
+    for column in columns:
+        broken = new.assign(**{column: new[column].where(outcome != outcome)})
+        pit = model.predict_dist(broken).pit(outcome)
+        breaches.append([np.mean(pit < 0.05), np.mean(pit > 0.95)])
+    flagged = model.unfamiliar(new).any(axis=1).mean()
+    loss = metrics.pinball(outcome, model.predict_dist(new), LEVELS).mean()
+    model.model_ = dataclasses.replace(model.model_, familiar=None)
+    return (
+        breaches,
+        flagged,
+        loss / metrics.pinball(outcome, model.predict_dist(new), LEVELS).mean(),
+    )
 
 
 def blanked_columns():
     """Each column that training never missed is blanked in turn."""
     configs = LGBMRegressor(verbose=-1), XGBRegressor(enable_categorical=True)
-    for (name, X, y, new, outcome, family, groups), config in product(tables(), configs):
-        model = SNGBMRegressor(config, distribution=family, verbose=False).fit(X, y, groups=groups)
-        new, outcome, breaches = new[:4_000], outcome[:4_000], {}
-        for column in X.columns[X.notna().all()]:
-            pit = model.predict_dist(
-                new.assign(**{column: new[column].where(outcome != outcome)})
-            ).pit(outcome)
-            breaches[column] = max(np.mean(pit < 0.05), np.mean(pit > 0.95))
-        flagged, worst = model.unfamiliar(new).any(axis=1).mean(), max(breaches, key=breaches.get)
-        loss = metrics.pinball(outcome, model.predict_dist(new), LEVELS).mean()
-        model.model_ = dataclasses.replace(model.model_, familiar=None)
-        loss /= metrics.pinball(outcome, model.predict_dist(new), LEVELS).mean()
+    for (name, splits, family, groups), config in product(tables(), configs):
+        model, found = SNGBMRegressor(config, distribution=family, verbose=False), []
+        columns = splits[0][0].dropna(axis=1).columns
+        for X, y, new, outcome in splits:
+            model.fit(X, y, groups=groups)
+            found.append(blanked(model, columns, new[:4_000], outcome[:4_000]))
+        breaches, flagged, loss = (np.mean(part, axis=0) for part in zip(*found, strict=True))
         print(
-            f"{name}, {type(config).__name__}: at worst {breaches[worst]:.1%} pass a limit "
-            f"({worst}). Of ordinary rows {flagged:.1%} are flagged, and the loss is {loss:.4f}"
+            f"{name}, {type(config).__name__}: at worst {breaches.max():.1%} pass a limit "
+            f"({columns[breaches.max(axis=1).argmax()]}). Of ordinary rows {flagged:.1%} are "
+            f"flagged, and the loss is {loss:.4f}"
         )
 
 

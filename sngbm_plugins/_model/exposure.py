@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from .._arrays import Array, Raw, dot
 from .._calibration.calibration import (
@@ -29,55 +28,14 @@ from .._distributions.predictive import Predictive
 from .._losses.outliers import winsorise
 from ..families import Family, Gamma, NegativeBinomial, Poisson
 from ..families._location_scale import LocationScale
+from .zero_odds import Table, fit_odds, read_odds
 
-# The log-odds of 0 may bend at these quantiles of the exposure.
-BENDS = np.linspace(0.1, 0.9, 9)
-# Past these log-odds an event is as good as certain.
-SUREST_ODDS = 10.0
 # Outcomes are taken to be proportional to it unless their power differs from 1 by more than this.
 POWER_TOLERANCE = 0.1
 
 
-# Some logs of exposures, and a value for each.
-Table = tuple[tuple[float, ...], ...]
-
-
-def _read(table: Table, logs: Array) -> Array:
-    return np.interp(logs, np.array(table[0]), np.array(table[1]))
-
-
 def has_log_mu(family: Family) -> bool:
     return works_on_logs(family) or isinstance(family, Gamma | Poisson | NegativeBinomial)
-
-
-def _odds_curve(logs: Array, is_zero: Array, others: Array) -> Table:
-    """A Poisson event's log-odds or a flat line, with any departure that is beyond chance.
-
-    The departure comes from a logistic regression beside the `others`.
-    """
-    bends = np.unique(np.quantile(logs, BENDS))
-    rate = -np.log(is_zero.mean()) / np.exp(logs).mean()
-
-    def terms(x: Array) -> Array:
-        events = rate * np.exp(x)
-        poisson = np.minimum(events + np.log(-np.expm1(-events)), SUREST_ODDS)
-        hats = np.transpose([np.interp(x, bends, row) for row in np.eye(len(bends))])
-        # The factors are the priors' deviations.
-        return np.c_[10 * poisson, x, 0.1 * hats]
-
-    own = terms(logs)
-    fitted = LogisticRegression(solver="newton-cholesky").fit(np.c_[others, own], is_zero)
-    found = fitted.coef_[0, others.shape[1] :]
-    information = fitted.predict_proba(np.c_[others, own]).prod(axis=1)
-    centred = own - np.average(own, axis=0, weights=information)
-
-    def standard_errors(simple: Array) -> float:
-        return float(np.sqrt(information @ (centred @ (found - simple)) ** 2))
-
-    simple = min(-np.eye(len(found))[0] / 10, 0 * found, key=standard_errors)
-    kept = simple + (found - simple) * beyond_chance(standard_errors(simple), 1.0)
-    knots = np.union1d(bends, np.arange(logs.min() - 9, logs.max() + 9, 0.25))
-    return tuple(knots.tolist()), tuple(((terms(knots) - own.mean(axis=0)) @ kept).tolist())
 
 
 def check_exposure(offsets: Raw, is_needed: bool) -> None:
@@ -135,7 +93,7 @@ class Exposure:
             moments = np.cov(logs[some], np.log(np.abs(y[some]))) if some.sum() > 1 else np.eye(2)
             power = float(np.clip(moments[0, 1] / (moments[0, 0] or 1), -1, 1))
         has_odds = "zero" in family.parameters and 0 < some.mean() < 1
-        odds = _odds_curve(logs, ~some, np.empty((len(y), 0))) if has_odds else None
+        odds = fit_odds(logs, ~some, np.empty((len(y), 0))) if has_odds else None
         typical, margin = np.average(logs, weights=np.exp(logs)), np.ptp(logs) / 20
         seen = float(logs.min() - margin), float(logs.max() + margin)
         return cls(power, odds, float(typical), seen)
@@ -147,7 +105,7 @@ class Exposure:
             relative = logs - self.typical
             added["mu"] = offsets.get("mu", 0.0) + self.typical + self.size_power * relative
             if self.odds is not None:
-                added["zero"] = offsets.get("zero", 0.0) + _read(self.odds, logs)
+                added["zero"] = offsets.get("zero", 0.0) + read_odds(self.odds, logs)
         return added
 
     def for_boosting(self, targets: Targets, family: Family) -> Targets:
@@ -185,7 +143,7 @@ class Exposure:
 
     def _zero_shift(self, logs: Array) -> Array:
         assert self.odds is not None
-        return _read(self.odds, logs) - _read(self.odds, np.array(self.typical))
+        return read_odds(self.odds, logs) - read_odds(self.odds, np.array(self.typical))
 
     def targets_for_calibration(self, targets: Targets, family: Family) -> Targets:
         """From those for boosting."""
@@ -204,7 +162,7 @@ class Exposure:
         logs = targets.offsets[EXPOSURE]
         if self.odds is not None and np.ptp(1 * is_zero):
             others = 10 * unseen.outputs["zero"][:, None]
-            return replace(self, odds=_odds_curve(logs, is_zero, others))
+            return replace(self, odds=fit_odds(logs, is_zero, others))
         if not isinstance(request.family, LocationScale):
             return self
         params = Calibration(request.family).params(unseen.outputs, targets.offsets)
@@ -214,7 +172,7 @@ class Exposure:
             others = 10 * normal_scores(params["mu"], params["mu"], targets.weight)[:, None]
             return replace(
                 self,
-                odds=_odds_curve(logs, is_zero, others),
+                odds=fit_odds(logs, is_zero, others),
                 seen=(-np.inf, np.inf) if is_amount else self.seen,
                 changes_shape=not is_rare,
             )

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from .._arrays import Array
 from .dependence import Dependence
-from .shocks import Blur, Periods, as_scores, ordinary_variance
+from .shocks import Blur, Periods, as_scores
 
 # A bias is lasting if the shocks of one of these numbers of periods in a row all lean one way.
 RUNS = (2, 3, 4, 6)
@@ -44,9 +44,7 @@ def check(
     if isinstance(shocks, Dependence):
         variance, of_spread = float(np.mean(shocks.period_shares)), shocks.spread_variance
     elif shocks:
-        variance = ordinary_variance(shock[rows > 0], noise[rows > 0], shocks)
-        spreads, spread_noise = periods.spreads()
-        of_spread = ordinary_variance(spreads[rows > 1], spread_noise[rows > 1], shocks)
+        variance, of_spread = periods.ordinary(blur, shocks)
         # Each period is in two differences, which are so worth two thirds as many.
         free = max(2 / 3 * np.count_nonzero(rows), 1)
     # An estimated variance needs Student's t.

@@ -18,7 +18,7 @@ from .._calibration.update import Step
 from .._data.targets import Targets, read_labels
 from .._distributions.predictive import Predictive
 from .dependence import Dependence, for_rows
-from .shocks import Blur, Periods, as_scores, ordinary_variance
+from .shocks import Blur, Periods, as_scores
 
 # The prior chance that a shift begins in a period, and its deviation over an ordinary shock's.
 HAZARD, SIZE = 0.1, 3.0
@@ -144,8 +144,5 @@ def _shown_by(periods: Periods, blur: Blur) -> Dependence:
             f"{shown.sum()} period(s) cannot show how large an ordinary shock is. Pass "
             f"dependence=, from portfolio.fit_dependence, or at least {LEAST_PERIODS} periods."
         )
-    share, of_spread = (
-        ordinary_variance(values[shown], noise[shown])
-        for values, noise in (periods.shocks(blur, 0.0), periods.spreads())
-    )
+    share, of_spread = periods.ordinary(blur)
     return Dependence(np.array([share]), spread_variance=of_spread)

@@ -129,8 +129,14 @@ class Periods:
         logs = np.log(np.maximum(spread, 0.01) * np.sqrt(np.pi / 2 * (1 + 1 / free)))
         return np.where(free > 1, logs, 0), (np.pi / 2 - 1) / free
 
+    def ordinary(self, blur: Blur, overlap: int = 1) -> tuple[float, float]:
+        """The variances of an ordinary shock, and of an ordinary period's log spread."""
+        shocks, spreads = np.array(self.shocks(blur, 0.0)), np.array(self.spreads())
+        of_shocks = _ordinary_variance(*shocks[:, self.rows > 0])
+        return overlap * of_shocks, overlap * _ordinary_variance(*spreads[:, self.rows > 1])
 
-def ordinary_variance(values: Array, noise: Array, overlap: int = 1) -> float:
+
+def _ordinary_variance(values: Array, noise: Array) -> float:
     """How much periods vary beyond their `noise`, from their successive differences.
 
     The largest are capped, so that neither a lasting shift nor one wild period counts for much.
@@ -139,4 +145,4 @@ def ordinary_variance(values: Array, noise: Array, overlap: int = 1) -> float:
         return 0.0
     steps = np.abs(np.diff(values))
     steps = np.minimum(steps, 3 * np.median(steps) / ndtri(0.75))
-    return overlap * max(float(np.mean(steps**2) / 2 - np.median(noise)), 0.0)
+    return max(float(np.mean(steps**2) / 2 - np.median(noise)), 0.0)
