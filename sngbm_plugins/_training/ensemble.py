@@ -33,10 +33,8 @@ class Ensemble:
     pace: int = 1
     steps: list[float] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        # These are filled again and again, since a fresh array for all rows is slow to write to.
-        self._test_sum, self._test_output = np.zeros((2, len(self.offset)))
-        self._sum_is_stale = True
+    # Each booster's `scored_sum` on its test rows, or None once a step has changed that.
+    _test_sums: Array | None = field(default=None, init=False)
 
     @property
     def due(self) -> list[Booster]:
@@ -49,18 +47,22 @@ class Ensemble:
         return next(booster for booster in self.boosters if booster.share)
 
     @cached_property
-    def is_tested(self) -> Array:
-        """Which rows have an out-of-fold value."""
-        found = np.zeros(len(self.offset), bool)
-        self._fill(found, lambda booster: np.ones(len(booster.scored_sum), bool))
-        return found
+    def _slots(self) -> Array:
+        """Each row's position in `_on_test_rows`, which is the last if no booster tests it."""
+        rows, slots = np.arange(len(self.offset)), np.full(len(self.offset), -1, np.int32)
+        tested = self._on_test_rows(lambda booster: rows[booster.rows.scored])[:-1]
+        slots[tested] = np.arange(len(tested))
+        return slots
+
+    def is_tested(self, rows: Rows) -> Array:
+        """Whether they have out-of-fold values."""
+        return self._slots[rows] >= 0
 
     def output(self, rows: Rows) -> Array:
         """The intercept and trees, each row's from the booster that has it as a test row."""
-        if self._sum_is_stale:
-            self._fill(self._test_sum, lambda booster: booster.scored_sum)
-            self._sum_is_stale = False
-        return self._test_sum[rows] + self.intercept
+        if self._test_sums is None:
+            self._test_sums = self._on_test_rows(lambda booster: booster.scored_sum)
+        return self._test_sums.take(self._slots[rows]) + self.intercept
 
     def at(self, rows: Rows) -> Array:
         """The parameter's out-of-fold values."""
@@ -99,8 +101,8 @@ class Ensemble:
 
     def proposal(self, rows: Array) -> Array:
         """The `direction` in which the last trees would move the out-of-fold values."""
-        self._fill(self._test_output, lambda booster: booster.outputs[1])
-        return self.direction(self._test_output[rows])
+        outputs = self._on_test_rows(lambda booster: booster.outputs[1])
+        return self.direction(outputs.take(self._slots[rows]))
 
     def advance(self, step: float) -> None:
         """Add `step` times the last trees, which already include the learning rate."""
@@ -108,7 +110,7 @@ class Ensemble:
         self.steps.append(step)
         if step == 0:
             return
-        self._sum_is_stale = True
+        self._test_sums = None
         for booster in grown:
             booster.advance(step)
             if not booster.share:
@@ -124,13 +126,10 @@ class Ensemble:
         pairs = [(b.grower, share) for b, share in zip(self.boosters, listed, strict=True) if share]
         return [(grower.booster, share * steps[grower.tree_rounds]) for grower, share in pairs]
 
-    def _fill(self, values: Array, scored_values: Callable[[Booster], Array]) -> None:
-        """Write each booster's values on its own test rows."""
-        for booster in self.boosters:
-            if (scored := booster.rows.scored) is not None:
-                is_test = booster.rows.is_test
-                test = scored if isinstance(scored, slice) else scored[is_test]
-                values[test] = scored_values(booster)[is_test]
+    def _on_test_rows(self, scored_values: Callable[[Booster], Array]) -> Array:
+        """The boosters' values on their own test rows, end to end, and then a 0."""
+        testing = (booster for booster in self.boosters if booster.rows.scored is not None)
+        return np.r_[*(scored_values(booster)[booster.rows.is_test] for booster in testing), 0]
 
 
 def params_at(ensembles: Sequence[Ensemble], rows: Rows) -> dict[str, Array]:

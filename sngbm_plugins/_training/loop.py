@@ -33,7 +33,7 @@ def grow_trees(
         rows, own = booster.rows.train, booster.train_sum + ensemble.intercept
         others = params_at([e for e in ensembles if e is not ensemble], rows)
         if isinstance(loss, CensoredLoss) and ensemble.name == "mu":
-            others[UNSEEN_MU] = np.where(ensemble.is_tested[rows], ensemble.at(rows), own)
+            others[UNSEEN_MU] = np.where(ensemble.is_tested(rows), ensemble.at(rows), own)
         return others | {ensemble.name: own}
 
     jobs = []
