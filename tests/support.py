@@ -142,8 +142,3 @@ def chance(*counts, share=0.9):
 def covered_by_pit(dist, y):
     """The share in the central 90%, where point masses cannot flatter it."""
     return np.mean(np.abs(dist.pit(y) - 0.5) <= 0.45)
-
-
-def known_miss_on_xgboost_3_5(request, reason):
-    if request.getfixturevalue("backend") == "xgboost" and xgb.__version__.startswith("3.5"):
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))

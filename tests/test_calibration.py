@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
-from support import TEST, TRAIN, covered, estimator, known_miss_on_xgboost_3_5, rmse, sample
+from support import TEST, TRAIN, covered, estimator, rmse, sample
 
 from sngbm_plugins import SNGBMRegressor
 from sngbm_plugins.datasets import make_sme_revenue
@@ -44,9 +44,7 @@ def test_a_config_that_overfits_is_still_calibrated(backend):
     [None, 2, 0.3, KFold(4), TimeSeriesSplit(3), [(ROWS[:1_500], ROWS[1_500:])]],
     ids=["none", "folds", "share", "splitter", "time", "pair"],
 )
-def test_every_form_of_cv(backend, cv, request):
-    if cv == 2:
-        known_miss_on_xgboost_3_5(request, "two folds have covered only 86.9% there")
+def test_every_form_of_cv(backend, cv):
     model = SNGBMRegressor(estimator(backend, **OVERFIT), cv=cv).fit(TRAIN.X, TRAIN.y)
     # The booster on all rows errs less than those on the first stretch, by more than is measured.
     highest = 0.96 if isinstance(cv, TimeSeriesSplit) else 0.935

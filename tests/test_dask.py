@@ -33,7 +33,6 @@ from support import (
     chance,
     covered,
     estimator,
-    known_miss_on_xgboost_3_5,
     run_examples,
     run_page,
 )
@@ -71,9 +70,8 @@ def test_sorted_frames_match_one_machine(client, backend, order):
     np.testing.assert_array_equal(model.predict_interval(X).compute(), local.predict_interval(TEST))
 
 
-def test_a_worker_whose_partition_is_empty(client, backend, request):
+def test_a_worker_whose_partition_is_empty(client, backend):
     frame = dd.from_pandas(TRAIN.assign(keep=TRAIN.index < 4_000), npartitions=2).query("keep")
-    known_miss_on_xgboost_3_5(request, "only some folds lead to a rank booster, worth 0.03 in NLL")
     model = DaskSNGBMRegressor(estimator(backend, **CONFIG)).fit(frame[FEATURES], frame.label)
     assert_as_good_as_one_machine(model, backend, TRAIN[:4_000])
 

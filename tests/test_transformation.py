@@ -46,7 +46,9 @@ def test_the_gradient_matches_numerical_derivatives(case):
     np.testing.assert_allclose(likelihood(theta)[1], numerical, rtol=1e-5, atol=1e-4)
 
 
-def test_the_likelihood_is_that_of_the_distribution_that_is_served(case):
+def test_the_likelihood_is_that_of_the_distribution_that_is_served(case, monkeypatch):
+    # The charge for a large jump belongs to the prior.
+    monkeypatch.setattr(module, "FREE_JUMP", np.inf)
     likelihood, theta, plain, outputs, targets, weight = case
 
     def served(theta):

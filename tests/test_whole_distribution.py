@@ -182,9 +182,15 @@ def test_each_point_mass_has_the_right_chance_by_row(of_hours):
 
 def test_an_inner_point_mass_follows_its_feature(of_hours, request):
     if of_hours.model_.backend == "xgboost":
-        request.applymarker(pytest.mark.xfail(reason="the correlation is only about 0.56"))
+        reason = "over seeds and versions, the correlation lies between 0.57 and 0.62"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     dist, at_40 = of_hours.predict_dist(X_NEW), 0.5 * X_NEW[:, 1]
     assert np.corrcoef(dist.mass(40), at_40)[0, 1] > 0.6
+
+
+def test_no_row_rules_out_the_outcomes_past_an_inner_point_mass(of_hours):
+    # In truth every row has over 0.001 there. A jump of twice the free size would leave 1e-44.
+    assert of_hours.predict_dist(X_NEW).sf(40).min() > 1e-44
 
 
 def test_a_learnt_bound_leaves_a_sliver(of_hours):

@@ -14,14 +14,14 @@ from .transformation import Curve, Transformation, hats
 
 # Prior deviations of the log slopes, for a change of: both curves, one curve, a smooth stretch of
 # one, one piece, and one point mass. The first row is for all rows alike, the second for a term.
-SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.15, 0.15, 0.1, 0, 0.4]])
+SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.15, 0.15, 0.1, 0, 1.0]])
 # The same for the shift's terms: the intercept, mu's level, its gap to the rank, and any other.
 SHIFT_PRIORS = (3.0, 0.9, 1.5, 0.2)
 # A smooth stretch is a hat function around one of these normal scores.
 STRETCHES = np.linspace(-2.5, 2.5, 5)
-# Where no outcome has passed an inner point mass, nothing would bound h's jump there. So each row
-# is charged for that jump as if this share of its outcomes lay beyond.
-SURPRISE = 1e-3
+# Where no outcome has passed an inner point mass, nothing would bound h's jump there. This one
+# leaves a row as sure of the mass as any sample can show, and a larger one is charged for.
+FREE_JUMP = 7.0
 # So many rows' gradients tell the optimiser the curvature well enough.
 CURVATURE_ROWS = 1_000
 # The fit ends once a run of steps gains fewer nats a row than this.
@@ -131,7 +131,8 @@ class Likelihood:
         slopes = log_slopes @ self._terms
         np.exp(slopes, out=slopes)
         rates, spans = slopes.take(self._cells) * self._rates, slopes[:, exact:] * self._spans
-        leaps = SURPRISE * (slopes[self._masses] * self._jumps) ** 2
+        jumps = slopes[self._masses] * self._jumps
+        excess = np.maximum(jumps - FREE_JUMP, 0)
         by_slope = np.multiply(slopes, self._heights, out=slopes)
         h = (by_slope.sum(axis=0) - shift @ self._shift_terms).astype(float)
 
@@ -146,8 +147,8 @@ class Likelihood:
         by_slope *= by_h.astype(Float)
         by_slope[:, exact:] += spans * at_low.astype(Float)
         by_slope.ravel()[self._cells] += (rates / rate).astype(Float)
-        by_slope[self._masses] -= leaps
-        return np.r_[density, chance] - leaps.sum(axis=0) / 2, by_slope, -by_h
+        by_slope[self._masses] -= excess * jumps
+        return np.r_[density, chance] - (excess * excess).sum(axis=0) / 2, by_slope, -by_h
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
         """The log-likelihood less the penalty, and its gradient."""

@@ -14,7 +14,7 @@ from .user_splits import Pairs, is_off
 
 # The number of folds, under each number of rows. From the last, a share is held out instead.
 HOLD_OUT_ROWS = 150_000
-FOLDS = {500: 10, 1_000: 5, HOLD_OUT_ROWS: 3}
+FOLDS = {1_000: 10, 2_000: 5, HOLD_OUT_ROWS: 3}
 # Folds that are averaged must each be nearly as good as a booster on all rows.
 AVERAGED_FOLDS = {10_000: 5, HOLD_OUT_ROWS: 3}
 # Rows with neighbouring outcomes are dealt out in strata of this size. Much smaller ones would part
