@@ -14,7 +14,7 @@ from sngbm_plugins import SNGBMRegressor
 pytestmark = needs_data
 
 
-@pytest.mark.parametrize(("name", "splits", "slack"), [("concrete", 6, 0.02), ("power", 2, 0)])
+@pytest.mark.parametrize(("name", "splits", "slack"), [("concrete", 20, 0.02), ("power", 2, 0)])
 def test_the_papers_config_is_a_drop_in(backend, name, splits, slack):
     result = drop_in.measure(name, backend, splits)
     assert result["90% covers"] == pytest.approx(0.9, abs=0.03 + slack)
