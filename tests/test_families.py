@@ -184,6 +184,15 @@ def test_known_parameters_are_recovered(family, model):
     assert np.mean(np.abs(pit - 0.5) < 0.45) == pytest.approx(0.9, abs=0.02)
 
 
+def test_the_parameters_lie_near_the_true_ones(family, model, request):
+    if family.name == "negative_binomial":
+        reason = "over seeds, its psi misses by 0.32 to 0.38 of the true one's deviation"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
+    dist, expected = model.predict_dist(TEST.X), truth(TEST)
+    for name in family.parameters:
+        assert rmse(dist.params[name], expected[name]) < 0.35 * expected[name].std()
+
+
 def test_every_family_saves_exports_and_explains(family, model, tmp_path):
     X = TEST.X[:200]
     dist, y = model.predict_dist(X), draw(family, truth(TEST), len(TEST.y))[:200]

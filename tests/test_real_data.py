@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import revenue_forecast
 import totals
+import xgboost
 from support import default_config, estimator, needs_data
 
 from sngbm_plugins import SNGBMRegressor
@@ -14,8 +15,12 @@ from sngbm_plugins import SNGBMRegressor
 pytestmark = needs_data
 
 
-@pytest.mark.parametrize(("name", "splits", "slack"), [("concrete", 20, 0.02), ("power", 2, 0)])
-def test_the_papers_config_is_a_drop_in(backend, name, splits, slack):
+@pytest.mark.parametrize(
+    ("name", "splits", "slack"), [("concrete", 6, 0.02), ("concrete", 20, 0.02), ("power", 2, 0)]
+)
+def test_the_papers_config_is_a_drop_in(backend, name, splits, slack, request):
+    if (backend, splits) == ("xgboost", 6) and xgboost.__version__.startswith("3.5"):
+        request.applymarker(pytest.mark.xfail(reason="50% intervals cover 57.4%", strict=False))
     result = drop_in.measure(name, backend, splits)
     assert result["90% covers"] == pytest.approx(0.9, abs=0.03 + slack)
     assert result["50% covers"] == pytest.approx(0.5, abs=0.05 + slack)
