@@ -199,13 +199,15 @@ def _typical(values: Array, is_category: bool) -> float:
 
 def _deviations(sample: Array, typical: Array, outputs: Callable[[Array], Raw]) -> dict[str, Array]:
     """Those of Normals that reach as far as the moves do, when columns turn typical."""
-    own, moves = outputs(sample), []
+    own, typical = outputs(sample), typical.astype(sample.dtype)
     changes = np.r_[np.eye(len(typical), dtype=bool), np.ones((1, len(typical)), bool)]
-    for part in blocks(changes, 32):
-        rows = np.where(changes[part, None], typical.astype(sample.dtype), sample)
-        found = outputs(rows.reshape(-1, len(typical)))
-        moves.append([found[name].reshape(-1, len(sample)) - own[name] for name in own])
-    move = np.concatenate(moves, axis=1)
+    move = np.zeros((len(own), len(changes), len(sample)))
+    differs = sample != typical
+    pairs = np.argwhere(np.r_[differs.T, differs.any(axis=1)[None]])
+    for part in blocks(pairs, 10_000):
+        change, row = pairs[part].T
+        found = outputs(np.where(changes[change], typical, sample[row]))
+        move[:, change, row] = [found[name] - own[name][row] for name in own]
     # The moves of a column with few values are far from Normal, and may all go one way.
     outer = np.quantile(np.abs(move), 0.9, axis=-1) / ndtri(0.9)
     return dict(zip(own, np.maximum(np.sqrt(np.mean(move**2, axis=-1)), outer), strict=True))

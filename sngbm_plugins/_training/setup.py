@@ -23,9 +23,11 @@ MAGNIFICATION = 1024
 # A spread takes more rows to learn than a mean, so the other boosters grow small trees: of this
 # depth, each on this share of the rows and columns, with leaves of this many rows or more.
 SMALL_TREE_DEPTH, SMALL_TREE_SAMPLE, LEAF_ROWS = 4, 0.7, 10
-# Beside a config with small steps, blind boosters grow less often and take longer steps, up to
-# the first rate, and the other parameters' boosters up to the second. They keep this many rounds.
-BLIND_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.15, 0.3, 50
+# Beside a config with small steps, stand-ins grow less often and take longer steps, up to the first
+# rate, and the other parameters' boosters up to the second. They keep this many rounds.
+STAND_IN_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.2, 0.3, 33
+# Where that many remain, the other parameters' boosters grow in one of so many rounds at most.
+SPREAD_PACE = 3
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Setup:
             ensemble = Ensemble(
                 name, [], start[name], offsets[name], list(evals), unit, rate, information, pace
             )
+            ensemble.stride = self._pace(STAND_IN_RATE / rate)
             if given is None or name != first:
                 ensemble.boosters = self.boosters(ensemble, head_start)
             ensembles.append(ensemble)
@@ -87,12 +90,13 @@ class Setup:
         """Beside one booster for the mean, the others' averages have no more trees than it."""
         rate, pace, first = self.config.learning_rate, 1, self.loss.parameters[0]
         if name != first and not (self.layout.in_sample or self.layout.is_averaged or is_given):
-            pace = max(len(self.layout.splits_of(name, first)), self._pace(rate, SPREAD_RATE))
+            pace = self._pace(max(SPREAD_RATE / rate, SPREAD_PACE))
+            pace = max(pace, len(self.layout.splits_of(name, first)))
             rate = max(rate, min(rate * pace, SPREAD_RATE))
         return float(self.config.overrides.get(name, {}).get("learning_rate", rate)), pace
 
-    def _pace(self, rate: float, fastest: float) -> int:
-        return max(min(int(fastest / rate + 1e-9), self.config.rounds // LEAST_ROUNDS), 1)
+    def _pace(self, wanted: float) -> int:
+        return max(min(int(wanted + 1e-9), self.config.rounds // LEAST_ROUNDS), 1)
 
     def boosters(self, ensemble: Ensemble, head_start: HeadStart | None = None) -> list[Booster]:
         name, first, y = ensemble.name, self.loss.parameters[0], self.targets.y
@@ -121,14 +125,12 @@ class Setup:
         boosters: list[Booster] = []
         for k, split in enumerate(splits):
             rows = self._rows(split, informative, self._also_scored(ensemble.name, k))
-            pace = 1 if split.share else self._pace(ensemble.learning_rate, BLIND_RATE)
             params = self._params(ensemble, rows.train_count, all_rows, k)
-            params["learning_rate"] *= pace
             grower = self.binned.grower(params, rows.train, rows.scored)
             earlier = head_start.by_booster[k] if head_start else np.broadcast_to(0.0, len(y))
             scored_sum = np.empty(0) if rows.scored is None else earlier[rows.scored].copy()
             weight = self._weight(is_first, rows)
-            common = grower, rows, weight, split.share, ensemble.unit, scored_sum, pace, k % pace
+            common = grower, rows, weight, split.share, ensemble.unit, scored_sum
             train_sum = ensemble.offset[rows.train] + earlier[rows.train]
             if least_squares:
                 residual = (train_sum + ensemble.intercept - y[rows.train]) / ensemble.unit

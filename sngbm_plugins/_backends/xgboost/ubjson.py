@@ -12,6 +12,8 @@ FORMATS = {b"i": ">b", b"U": ">B", b"I": ">h", b"l": ">i", b"L": ">q", b"d": ">f
 DTYPES = {marker: np.dtype(code) for marker, code in FORMATS.items()}
 MARKERS = {dtype: marker for marker, dtype in DTYPES.items()}
 CONSTANTS = {b"Z": None, b"T": True, b"F": False}
+# XGBoost writes every length as an int64, after that type's marker.
+LENGTH = struct.Struct(">cq")
 
 
 def loads(data: bytes) -> Any:
@@ -35,10 +37,9 @@ def _read(data: bytes, at: int) -> tuple[Any, int]:
         return CONSTANTS[marker], at
     if data[at] == ord("$"):
         dtype = DTYPES[data[at + 1 : at + 2]]
-        count, at = _read(data, at + 3)
+        count, at = LENGTH.unpack_from(data, at + 3)[1], at + 3 + LENGTH.size
         return np.frombuffer(data, dtype, count, at), at + count * dtype.itemsize
-    count, at = _read(data, at + 1)
-    items = []
+    count, at, items = LENGTH.unpack_from(data, at + 1)[1], at + 1 + LENGTH.size, []
     for _ in range(count):
         item, at = _read(data, at)
         items.append(item)
@@ -46,13 +47,13 @@ def _read(data: bytes, at: int) -> tuple[Any, int]:
 
 
 def _read_text(data: bytes, at: int) -> tuple[str, int]:
-    size, at = _read(data, at)
+    size, at = LENGTH.unpack_from(data, at)[1], at + LENGTH.size
     return data[at : at + size].decode(), at + size
 
 
 def dumps(value: Any) -> bytes:
     if isinstance(value, np.ndarray):
-        return b"[$" + MARKERS[value.dtype] + b"#" + dumps(len(value)) + value.tobytes()
+        return b"[$" + MARKERS[value.dtype] + b"#" + LENGTH.pack(b"L", len(value)) + value.tobytes()
     if isinstance(value, str):
         return b"S" + _text(value)
     if isinstance(value, dict):
@@ -70,4 +71,4 @@ def dumps(value: Any) -> bytes:
 
 def _text(text: str) -> bytes:
     encoded = text.encode()
-    return struct.pack(">cq", b"L", len(encoded)) + encoded
+    return LENGTH.pack(b"L", len(encoded)) + encoded
