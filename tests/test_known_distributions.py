@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import xgboost as xgb
 from known_targets import TARGETS, features, two_modes
 from support import chance, covered_by_pit, default_config, estimator, rmse
 
-from sngbm_plugins import DistributionEstimator, SNGBMRegressor
+from sngbm_plugins import DistributionEstimator, SNGBMRegressor, train
 
 SETTINGS = ("plain", "weights", "offsets", "monotone", "groups")
 KNOWN_MISSES = {
@@ -121,12 +122,19 @@ def test_a_censored_target_gets_its_skew_and_its_bound(backend):
 
 
 @pytest.mark.parametrize("rows", [60, 200])
-def test_both_tails_of_a_precise_target_on_few_rows(rows):
+@pytest.mark.parametrize("way", ["fit", "DMatrix", "QuantileDMatrix", "another objective"])
+def test_both_tails_of_a_precise_target_on_few_rows(rows, way):
     # XGBoost's steps lag behind such a line, and its folds must lag in the same direction.
     rng, beyond = np.random.default_rng(0), []
     for _ in range(5):
         X, X_new = rng.random((rows, 2)), rng.random((2_000, 2))
         y, y_new = (rng.normal(4 * own[:, 0], 0.01) for own in (X, X_new))
-        pit = SNGBMRegressor(default_config("xgboost")).fit(X, y).predict_dist(X_new).pit(y_new)
+        if way == "fit":
+            model = SNGBMRegressor(default_config("xgboost")).fit(X, y)
+        elif way == "another objective":
+            model = train({"objective": "reg:pseudohubererror"}, xgb.DMatrix(X, y), 100)
+        else:
+            model = train({}, getattr(xgb, way)(X, y), 100)
+        pit = model.predict_dist(X_new).pit(y_new)
         beyond.append([np.mean(pit < 0.05), np.mean(pit > 0.95)])
     assert np.mean(beyond, axis=0) == pytest.approx(0.05, abs=chance(5 * rows, share=0.05))

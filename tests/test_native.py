@@ -57,6 +57,19 @@ def test_every_matrix_is_calibrated(kind, tmp_path):
     assert rmse(model.predict(TEST.X), TEST.mu) < 1.02 * rmse(plain, TEST.mu)
 
 
+@pytest.mark.parametrize("kind", [xgb.DMatrix, xgb.QuantileDMatrix])
+def test_a_tiny_matrix_keeps_its_categories_blanks_and_weights(kind):
+    X = pd.DataFrame(TRAIN.X[:400], columns=list("abcde")).mask(TRAIN.X[:400] > 0.9)
+    X["e"] = pd.Categorical(np.where(TRAIN.X[:400, 4] > 0, "up", "down"), ["up", "down"])
+    y = TRAIN.y[:400] + 3 * (X["e"] == "up")
+    dtrain = kind(X[:200], y[:200], weight=WEIGHT[:200], enable_categorical=True)
+    evals = [(xgb.DMatrix(X[200:], y[200:], enable_categorical=True), "new")]
+    model, scores = train(PARAMS, dtrain, 3, evals), {}
+    plain = xgb.train(PARAMS, dtrain, 3, evals=evals, evals_result=scores, verbose_eval=False)
+    np.testing.assert_allclose(model.predict(X[200:]), plain.predict(evals[0][0]), atol=1e-4)
+    assert model.evals_result_["new"]["rmse"] == pytest.approx(scores["new"]["rmse"], rel=1e-4)
+
+
 def test_train_equals_fit(backend, tmp_path):
     y = TRAIN.y.astype(np.float32)
     train(PARAMS, matrix(backend, TRAIN.X, y), 20).save_model(tmp_path / "model")

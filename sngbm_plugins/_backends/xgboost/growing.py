@@ -1,6 +1,6 @@
 """Grow XGBoost trees on chosen rows, reading their output from the prediction cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,9 +68,10 @@ class MaskedGrower(XGBoostGrower):
 class WholeMatrix:
     """One matrix for all boosters. A caller's matrix is used so, as it cannot be sliced."""
 
-    def __init__(self, matrix: xgb.DMatrix, evals: list[xgb.DMatrix], concurrent: bool) -> None:
+    concurrent = True
+
+    def __init__(self, matrix: xgb.DMatrix, evals: list[xgb.DMatrix]) -> None:
         self._matrices = [matrix, *evals]
-        self.concurrent = concurrent
 
     def grower(self, params: dict[str, Any], train: Rows, scored: Rows | None) -> XGBoostGrower:
         return MaskedGrower(params, self._matrices, train, scored)
@@ -129,6 +130,10 @@ class OwnEdges(OwnMatrices):
         return XGBoostGrower(params, [self._matrix(train), *tested, *self._evals])
 
 
+def needs_own_edges(rows: int, params: Mapping[str, Any]) -> bool:
+    return rows < min(2 * int(params.get("max_bin") or 256), OWN_MATRIX_ROWS)
+
+
 class _Batches(xgb.DataIter):
     """Chosen rows of X, a little at a time, so that X is never copied whole."""
 
@@ -185,7 +190,7 @@ def bin_rows(
     def unbinned(X: Any) -> xgb.DMatrix:
         return xgb.DMatrix(finite(X), enable_categorical=True, **info)
 
-    if total_rows < min(2 * max_bin, OWN_MATRIX_ROWS):
+    if needs_own_edges(total_rows, config.params):
         return OwnEdges(
             lambda rows: sketched(X[rows], weight[rows]),
             lambda rows: unbinned(X[rows]),
@@ -196,7 +201,7 @@ def bin_rows(
         xgb.QuantileDMatrix(rows, ref=edges, **info, **options) for rows in evals
     ]
     if total_rows < OWN_MATRIX_ROWS:
-        return WholeMatrix(edges, binned_evals, concurrent=True)
+        return WholeMatrix(edges, binned_evals)
 
     def build(rows: Rows) -> xgb.DMatrix:
         if isinstance(rows, slice):

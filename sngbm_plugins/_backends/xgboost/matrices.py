@@ -1,19 +1,22 @@
 """Train on a caller's DMatrix, QuantileDMatrix or external-memory matrix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import xgboost as xgb
 
-from ..._arrays import Array
+from ..._arrays import Array, Rows
+from ..._data.frames import native_rows
 from ..._data.schema import Column, Schema
 from ..config import Config
-from ..protocol import Opened
+from ..protocol import Binned, Opened
 from .categories import is_ascii, stored_categories
-from .growing import WholeMatrix
+from .growing import OwnEdges, WholeMatrix, needs_own_edges
 from .internals import missing_marker
+
+FIELDS = "label", "weight", "base_margin", "label_lower_bound", "label_upper_bound"
 
 
 @contextmanager
@@ -31,10 +34,26 @@ def open_matrices(matrices: Sequence[Any], config: Config) -> Iterator[Opened]:
             if margin is not None:
                 restore.callback(matrix.set_base_margin, margin)
                 matrix.set_base_margin(np.empty(0, np.float32))
+        binned: Binned
+        if needs_own_edges(train.num_row(), config.params):
+            binned = OwnEdges(cut := slicer(train), cut, list(matrices[1:]))
+        else:
+            binned = WholeMatrix(train, list(matrices[1:]))
         # Other matrices build their bins, or page them in, on use.
-        concurrent = all(type(matrix) is xgb.QuantileDMatrix for matrix in matrices)
-        binned = WholeMatrix(train, list(matrices[1:]), concurrent)
+        binned.concurrent = all(type(matrix) is xgb.QuantileDMatrix for matrix in matrices)
         yield Opened(_schema(train), labels, binned, matrices)
+
+
+def slicer(matrix: xgb.DMatrix) -> Callable[[Rows], xgb.DMatrix]:
+    """Gives some rows as a matrix with no bins yet. It works on a copy, as few kinds can slice."""
+    schema, rows = _schema(matrix), matrix.get_data()
+    rows = native_rows(_dense(rows), schema, None) if schema.has_categories else rows
+    copy = xgb.DMatrix(rows, enable_categorical=True)
+    copy.feature_names, copy.feature_types = matrix.feature_names, matrix.feature_types
+    for field in (*FIELDS, "feature_weights"):
+        if len(values := matrix.get_float_info(field)):
+            copy.set_float_info(field, values)
+    return lambda chosen: copy.slice(np.arange(copy.num_row())[chosen])
 
 
 def unpack(matrix: xgb.DMatrix, schema: Schema) -> tuple[Any, Array | None]:
@@ -43,12 +62,15 @@ def unpack(matrix: xgb.DMatrix, schema: Schema) -> tuple[Any, Array | None]:
         raise TypeError("The model has categorical columns. Pass the frame, not a DMatrix of it.")
     if schema.named and matrix.feature_names not in (None, schema.names):
         raise ValueError(f"The DMatrix has columns {matrix.feature_names}, not {schema.names}.")
-    rows = matrix.get_data()
-    if schema.wide_floats:
-        # LightGBM would read an absent entry as 0.
-        stored, rows = rows.tocoo(), np.full(rows.shape, np.nan, np.float32)
-        rows[stored.row, stored.col] = stored.data
+    # LightGBM would read an absent entry as 0.
+    rows = _dense(matrix.get_data()) if schema.wide_floats else matrix.get_data()
     return rows, _if_set(matrix.get_base_margin())
+
+
+def _dense(rows: Any) -> Array:
+    stored, dense = rows.tocoo(), np.full(rows.shape, np.nan, np.float32)
+    dense[stored.row, stored.col] = stored.data
+    return dense
 
 
 def _if_set(values: Array) -> Array | None:

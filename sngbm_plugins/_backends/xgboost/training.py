@@ -16,6 +16,8 @@ from ..._data.targets import Targets
 from ..config import Config, parameters_of
 from .forecaster import XGBoostForecaster
 from .forest import accepted_names
+from .growing import needs_own_edges
+from .matrices import slicer
 
 DataSets = Sequence[tuple[Any, Targets]]
 
@@ -70,7 +72,7 @@ class EstimatorTrainer:
 
 
 class MatrixTrainer:
-    """`xgboost.train`. Not every matrix can be sliced, so blind models hide rows by weight 0."""
+    """`xgboost.train`. Not every matrix can be sliced, so stand-ins hide rows by weight 0."""
 
     def __init__(
         self, params: Mapping[str, Any], matrix: xgb.DMatrix, rounds: int, **arguments: Any
@@ -88,6 +90,10 @@ class MatrixTrainer:
     def forecast(self, train: Array | None, rows: Array) -> Array:
         matrix, booster = self._matrix, self._served.booster
         with _replaced(matrix.get_base_margin, matrix.set_base_margin, self._margin):
+            if train is not None and needs_own_edges(matrix.num_row(), self._params):
+                cut, rounds = slicer(matrix), self._served.tree_count
+                booster = xgb.train(self._params, cut(train), rounds, obj=self._objective)
+                return booster.predict(cut(rows))
             if train is not None:
                 weight = matrix.get_weight()
                 with _replaced(
