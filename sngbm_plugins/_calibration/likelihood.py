@@ -38,11 +38,7 @@ class Likelihood:
     """
 
     def __init__(
-        self,
-        start: Transformation,
-        sample: Sample,
-        support: Support,
-        scale: float = 1.0,
+        self, start: Transformation, sample: Sample, support: Support, scale: float = 1.0
     ) -> None:
         """`scale` multiplies the priors' deviations."""
         self.start, self._curves = start, [c for c in (start.a, start.b) if c is not None]
@@ -62,11 +58,9 @@ class Likelihood:
         self._terms, self._shift_terms = (t.T.astype(Float, "C") for t in (of_slopes, of_shift))
         self._open = np.isinf(low[self._exact :]), np.isinf(high[self._exact :])
         self._tabulate(inputs, low, high)
-        self._lay_out_prior(scale)
-        ends = start.outcomes[1:]
-        inner = np.flatnonzero(
-            (ends == start.outcomes[:-1]) & (support.low < ends) & (ends < support.high)
-        )
+        masses = np.flatnonzero(np.diff(start.outcomes) == 0)
+        self._lay_out_prior(scale, len(start.a.knots) - 1 + masses)
+        inner = masses[~np.isin(start.outcomes[masses], (support.low, support.high))]
         self._masses = len(start.a.knots) - 1 + inner
         self._jumps = np.diff(self._curves[-1].scores)[inner, None].astype(Float)
 
@@ -89,14 +83,14 @@ class Likelihood:
         self._heights, self._spans = np.concatenate(heights), np.concatenate(spans)
         self._cells, self._rates = np.array(pieces) * len(low) + np.arange(exact), np.array(rates)
 
-    def _lay_out_prior(self, scale: float) -> None:
+    def _lay_out_prior(self, scale: float, masses: Array) -> None:
         """Matrices that spread the coefficients over the pieces."""
         start, sizes = self.start, [len(curve.knots) - 1 for curve in self._curves]
         curves = np.repeat(np.eye(len(sizes)), sizes, axis=0)
         middles = np.concatenate([(c.scores[1:] + c.scores[:-1]) / 2 for c in self._curves])
         stretches = hats(middles, STRETCHES)
         smooth = (curves[:, :, None] * stretches[:, None]).reshape(len(middles), -1)
-        each, masses = np.eye(len(middles)), sizes[0] + np.flatnonzero(np.diff(start.outcomes) == 0)
+        each = np.eye(len(middles))
         kinds = curves.sum(axis=1, keepdims=True), curves, smooth, each, each[:, masses]
         # The tails of b stay as they are, or nothing would hold a wide row near the outcomes seen.
         is_free = np.r_[np.ones(sizes[0]), [] if start.b is None else start.b.log_slopes[0] != 0]

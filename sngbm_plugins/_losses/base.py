@@ -15,6 +15,8 @@ from ..families import Family, Gamma
 GRADIENT_LIMIT = 12.0
 # An intercept stops short of where all rows together say less about it than this.
 MIN_INFORMATION = 0.25
+# Among the parameters: the first one, from a booster that has not seen the row.
+OUT_OF_FOLD = "out_of_fold"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Loss:
     unit: float = 1.0
     # The first parameter's loss is a parabola, and its natural gradient ignores the others.
     least_squares: ClassVar[bool] = False
+    # The first parameter's `tree_targets` fill in outcomes, for which they need OUT_OF_FOLD.
+    imputes: ClassVar[bool] = False
 
     @property
     def parameters(self) -> tuple[str, ...]:

@@ -11,12 +11,11 @@ from .._collective import Collective
 from .._data.targets import Targets
 from .._distributions.warped_normal import LOG_SQRT_2PI, log_normal_mass
 from ..families import Normal
-from .base import Loss
+from .base import OUT_OF_FOLD, Loss
 
 # The smallest sigma, in units of the target's spread. Float32 trees resolve little less.
 MIN_SIGMA = 1e-5
-# Among the parameters of censored rows: mu from a booster that has not seen the row.
-UNSEEN_MU = "unseen_mu"
+
 # The robust loss has GAIN * log(1 + z^2 / KNEE) in place of z^2, so no row's gradient for psi
 # exceeds GAIN. GAIN makes the best psi log(sigma) when the errors are Normal, and CURVATURE is
 # the loss's expected second derivative there.
@@ -143,6 +142,8 @@ class CensoredLoss(Loss):
     There is no robust form, which would disagree with the censored rows' likelihood.
     """
 
+    imputes: ClassVar[bool] = True
+
     @property
     def _exact(self) -> NormalLoss:
         return NormalLoss(self.family, self.unit)
@@ -173,7 +174,7 @@ class CensoredLoss(Loss):
         if name != "mu":
             return super().tree_targets(name, raw, y)
         # A booster that imputed from its own fit would push each censored row ever further out.
-        unseen = raw.get(UNSEEN_MU, raw["mu"])
+        unseen = raw.get(OUT_OF_FOLD, raw["mu"])
         imputed = unseen - super().tree_targets(name, {**raw, "mu": unseen}, y)[0]
         return raw["mu"] - imputed, None
 

@@ -10,8 +10,7 @@ import numpy as np
 from .._arrays import Raw, Rows
 from .._collective import Collective
 from .._data.targets import Targets
-from .._losses import Loss
-from .._losses.location_scale import UNSEEN_MU, CensoredLoss
+from .._losses.base import OUT_OF_FOLD, Loss
 from .booster import Booster, LikelihoodBooster
 from .ensemble import Ensemble, params_at
 from .lanes import Lanes
@@ -32,8 +31,8 @@ def grow_trees(
         assert isinstance(booster, LikelihoodBooster)
         rows, own = booster.rows.train, booster.train_sum + ensemble.intercept
         others = params_at([e for e in ensembles if e is not ensemble], rows)
-        if isinstance(loss, CensoredLoss) and ensemble.name == "mu":
-            others[UNSEEN_MU] = np.where(ensemble.is_tested(rows), ensemble.at(rows), own)
+        if loss.imputes and ensemble is ensembles[0]:
+            others[OUT_OF_FOLD] = np.where(ensemble.is_tested(rows), ensemble.at(rows), own)
         return others | {ensemble.name: own}
 
     jobs = []

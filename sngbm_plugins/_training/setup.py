@@ -190,10 +190,9 @@ class Setup:
             params |= backend.small_trees(
                 SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_SAMPLE
             )
-        if name == "rank":
+        if name == "rank" and (signs := config.constraints("mu")):
             # It says where a row lies, as mu does, so it must not overrule mu's constraints.
-            of_mu = {**config.params, **config.overrides.get("mu", {})}
-            params |= {key: of_mu[key] for key in of_mu.keys() & {"monotone_constraints"}}
+            params["monotone_constraints"] = signs
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
         params = rules.in_units(params, ensemble.unit)
         if name == self.loss.parameters[0] and rows == all_rows and self.seed == (config.seed or 0):
