@@ -10,7 +10,7 @@ from .loop import grow_trees
 from .setup import Setup
 
 # The learning rate and the most rounds: with no estimator, and beside a config that sets the cost.
-THOROUGH, QUICK = (0.2, 200), (0.35, 25)
+THOROUGH, QUICK = (0.2, 200), (0.25, 40)
 # It stops once this many rounds have lowered its squared error by less than this share.
 PATIENCE, LEAST_GAIN = 10, 6e-4
 
