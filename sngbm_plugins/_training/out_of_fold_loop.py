@@ -1,4 +1,4 @@
-"""The default round, in which unseen rows decide what the spread's booster may keep."""
+"""The default round, in which the spread is learnt from out-of-fold errors."""
 
 from dataclasses import dataclass
 
@@ -13,43 +13,26 @@ from .loop import LONGEST_STEP, SEARCH_ROWS, Lockstep, grow_trees
 
 # psi's term sways the step least, so it gets fewer rows.
 SPREAD_SEARCH_ROWS = 4_000
-# Its intercept is solved, and its trees are tried, on this many unseen rows.
+# Its intercept is solved on this many unseen rows.
 SPREAD_CHECK_ROWS = 25_000
 # A step that is 1% off changes the loss by next to nothing.
 TOLERANCE = 0.01
 # A least-squares mean keeps the config's own step unless the best is this much shorter. That
 # costs at most 6% of the round's gain, and mostly leaves its trees the plain estimator's.
 SLACK = 0.2
-# In the booster's own rounds.
-LONGEST_PAUSE = 8
+# Once their learning rates add up to about this, the other parameters' trees grow ever more rarely.
+SPREAD_BUDGET = 10.0
 # psi waits while log sigma falls by more than this times the learning rate in a round. Until
 # then it would learn a pattern of errors that mu is about to remove.
 SETTLED_FALL = 0.1
-# A tree is worth its time if it lowers a row's NLL by this much, times the learning rate.
-WORTHWHILE_GAIN = 5e-4
 # mu's trees only add noise once its out-of-fold error is this share over its least. Its stand-ins
 # then grow up to this many times fewer, as long as a step stays within this learning rate.
 OVERFIT, NOISE_STRIDE, NOISE_RATE = 0.005, 4, 0.6
 
 
 @dataclass
-class Backoff:
-    """Pauses a booster whose tree was not worthwhile, twice as long each time in a row."""
-
-    until: int = 0
-    trees: int = 0
-    _length: int = 0
-
-    def record(self, round_: int, worthwhile: bool, pace: int = 1) -> None:
-        self.trees += 1
-        longer = min(2 * self._length + 1, 2 * LONGEST_PAUSE)
-        self._length = self._length // 2 if worthwhile else longer
-        self.until = round_ + 1 + (0 if worthwhile else pace * (self._length // 2))
-
-
-@dataclass
 class OutOfFoldLoop(Lockstep):
-    """The first parameter grows in every round. The others keep only trees that help."""
+    """The first parameter grows in every round. The others grow in some."""
 
     # Rows that are out of fold for every parameter.
     checked: Array
@@ -59,7 +42,6 @@ class OutOfFoldLoop(Lockstep):
         super().__post_init__()
         self._settled = not self.ensembles[0].boosters
         self._least_error = np.inf
-        self._backoffs = {ensemble.name: Backoff() for ensemble in self.ensembles[1:]}
         self._samples: dict[str, tuple[Array, Array, Targets]] = {}
         self._checks: dict[str, tuple[Array, Targets]] = {}
         for name in self.loss.parameters:
@@ -83,7 +65,8 @@ class OutOfFoldLoop(Lockstep):
         moving = [ensemble for ensemble in (first, *active) if ensemble.boosters]
         terms = [self._term(ensemble, alone=not active) for ensemble in moving]
         step = rate_factor * line_search(terms, self.workers, longest, TOLERANCE, slack)
-        first.advance(step)
+        for ensemble in (first, *active):
+            ensemble.advance(step)
         self.round += 1
         if self.loss.least_squares and not all(booster.share for booster in first.boosters):
             self._spare_the_stand_ins(first)
@@ -96,8 +79,6 @@ class OutOfFoldLoop(Lockstep):
                 )
                 if ensemble.name == "psi":
                     self._settled |= fall < SETTLED_FALL * rate_factor * first.learning_rate
-        for ensemble in active:
-            self._advance_if_it_helps(ensemble, step)
 
     def unseen_loss(self) -> float:
         value = self.loss.value(self.params(self.checked), self.targets.y[self.checked])
@@ -116,8 +97,8 @@ class OutOfFoldLoop(Lockstep):
         longest_wait = min(self.rounds / 3, 10 / self.ensembles[0].learning_rate)
         if ensemble.name == "psi" and not self._settled and self.round < longest_wait:
             return False
-        backoff = self._backoffs[ensemble.name]
-        return self.round >= backoff.until and (backoff.trees + 1) * ensemble.pace <= self.round + 1
+        usual, turns = SPREAD_BUDGET / ensemble.learning_rate, (self.round + 1) / ensemble.pace
+        return len(ensemble.steps) < usual * np.arcsinh(turns / usual)
 
     def _term(self, ensemble: Ensemble, alone: bool) -> Term:
         """One parameter's loss on the rows that its lead booster learns from."""
@@ -165,18 +146,3 @@ class OutOfFoldLoop(Lockstep):
             if abs(shift) < 0.02:
                 break
         return ensemble.intercept - before
-
-    def _advance_if_it_helps(self, ensemble: Ensemble, step: float) -> None:
-        name, (rows, check) = ensemble.name, self._checks[ensemble.name]
-        raw = self.params(rows)
-        change = step * ensemble.learning_rate * ensemble.proposal(rows)
-        # The intercept is solved already, so only the tree's pattern is on trial.
-        level = self.workers.mean(change, check.weight * self.loss.curvature(name, raw))
-        moved = {**raw, name: raw[name] + change - level}
-        gains = self.loss.value(raw, check.y) - self.loss.value(moved, check.y)
-        gain = self.workers.mean(gains, check.weight)
-        least = WORTHWHILE_GAIN * ensemble.learning_rate * ensemble.information
-        self._backoffs[name].record(self.round - 1, gain > least, ensemble.pace)
-        helped = gain > 1e-12
-        ensemble.advance(step if helped else 0.0)
-        ensemble.intercept -= level if helped else 0.0
