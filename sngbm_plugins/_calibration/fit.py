@@ -116,5 +116,4 @@ def _for_new_rows(fitted: Calibration, unseen: Unseen) -> Calibration:
     rows = max(unseen.independent_rows(np.abs(y - params["mu"]) * np.exp(-params["psi"])), 2)
     # A 90% interval must be this much wider because its centre and scale rest on few rows.
     margin = stdtrit(rows - 1, 0.95) / ndtri(0.95) * np.sqrt((rows + 1) / (rows - 1))
-    # Where b and the rank booster share the work, only a part of the error is mu's.
-    return fitted.wider(margin * unseen.error_ratio ** (0.5 if fitted.transformation else 1))
+    return fitted.wider(margin * unseen.error_ratio)
