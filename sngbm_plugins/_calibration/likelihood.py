@@ -24,8 +24,6 @@ STRETCHES = np.linspace(-2.5, 2.5, 5)
 FREE_JUMP = 7.0
 # So many rows' gradients tell the optimiser the curvature well enough.
 CURVATURE_ROWS = 1_000
-# The fit ends once a run of steps gains fewer nats a row than this.
-CONVERGED_GAIN = 3e-4
 # The tables are most of the work, and this halves it.
 Float = np.float32
 
@@ -170,7 +168,7 @@ class Likelihood:
 
     def maximum(self) -> Array:
         """The best theta, by L-BFGS on whitened coefficients."""
-        before, gained = self(theta := np.zeros(self.size))[0], 0.0
+        before = self(theta := np.zeros(self.size))[0]
         # Each run measures the curvature afresh. It changes most in the first few steps.
         for steps in (8, *[15] * 20):
             whiten = self.whitening(theta)
@@ -184,10 +182,9 @@ class Likelihood:
             options = {"maxiter": steps, "ftol": 0, "gtol": 0.3}
             best = optimize.minimize(loss, 0 * theta, jac=True, method="L-BFGS-B", options=options)
             theta = theta + best.x @ whiten
-            is_flat = np.abs(best.jac).max() <= options["gtol"]
-            if is_flat or -best.fun - gained < CONVERGED_GAIN * self._weight.sum():
+            # It is at the top, or as near as rounding lets it come.
+            if best.nit < steps:
                 break
-            gained = -best.fun
         return theta
 
     def gain(self, theta: Array, most: float) -> float:

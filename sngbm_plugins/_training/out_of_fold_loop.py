@@ -1,4 +1,4 @@
-"""The default round, in which the spread is learnt from out-of-fold errors."""
+"""The default round, in which unseen rows decide what the spread's booster may keep."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from .loop import LONGEST_STEP, SEARCH_ROWS, Lockstep, grow_trees
 
 # psi's term sways the step least, so it gets fewer rows.
 SPREAD_SEARCH_ROWS = 4_000
-# Its intercept is solved on this many unseen rows.
+# Its intercept is solved, and its trees are tried, on this many unseen rows.
 SPREAD_CHECK_ROWS = 25_000
 # A step that is 1% off changes the loss by next to nothing.
 TOLERANCE = 0.01
@@ -32,7 +32,7 @@ OVERFIT, NOISE_STRIDE, NOISE_RATE = 0.005, 4, 0.6
 
 @dataclass
 class OutOfFoldLoop(Lockstep):
-    """The first parameter grows in every round. The others grow in some."""
+    """The first parameter grows in every round. The others keep only trees that help."""
 
     # Rows that are out of fold for every parameter.
     checked: Array
@@ -65,8 +65,7 @@ class OutOfFoldLoop(Lockstep):
         moving = [ensemble for ensemble in (first, *active) if ensemble.boosters]
         terms = [self._term(ensemble, alone=not active) for ensemble in moving]
         step = rate_factor * line_search(terms, self.workers, longest, TOLERANCE, slack)
-        for ensemble in (first, *active):
-            ensemble.advance(step)
+        first.advance(step)
         self.round += 1
         if self.loss.least_squares and not all(booster.share for booster in first.boosters):
             self._spare_the_stand_ins(first)
@@ -79,6 +78,8 @@ class OutOfFoldLoop(Lockstep):
                 )
                 if ensemble.name == "psi":
                     self._settled |= fall < SETTLED_FALL * rate_factor * first.learning_rate
+        for ensemble in active:
+            self._advance_if_it_helps(ensemble, step)
 
     def unseen_loss(self) -> float:
         value = self.loss.value(self.params(self.checked), self.targets.y[self.checked])
@@ -146,3 +147,15 @@ class OutOfFoldLoop(Lockstep):
             if abs(shift) < 0.02:
                 break
         return ensemble.intercept - before
+
+    def _advance_if_it_helps(self, ensemble: Ensemble, step: float) -> None:
+        name, (rows, check) = ensemble.name, self._checks[ensemble.name]
+        raw = self.params(rows)
+        change = step * ensemble.learning_rate * ensemble.proposal(rows)
+        # The intercept is solved already, so only the tree's pattern is on trial.
+        level = self.workers.mean(change, check.weight * self.loss.curvature(name, raw))
+        moved = {**raw, name: raw[name] + change - level}
+        gains = self.loss.value(raw, check.y) - self.loss.value(moved, check.y)
+        helped = self.workers.mean(gains, check.weight) > 1e-12
+        ensemble.advance(step if helped else 0.0)
+        ensemble.intercept -= level if helped else 0.0
