@@ -183,7 +183,7 @@ class Likelihood:
             best = optimize.minimize(loss, 0 * theta, jac=True, method="L-BFGS-B", options=options)
             theta = theta + best.x @ whiten
             # It is at the top, or as near as rounding lets it come.
-            if best.nit < steps:
+            if np.abs(best.jac).max() <= options["gtol"] or not best.nit:
                 break
         return theta
 

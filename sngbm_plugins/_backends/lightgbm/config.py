@@ -175,7 +175,7 @@ def small_trees(depth: int, leaf_size: int, sample: float, least_gain: float) ->
         "max_depth": depth,
         "num_leaves": 2**depth,
         "min_data_in_leaf": leaf_size,
-        "lambda_l2": leaf_size,
+        "lambda_l2": 2 * leaf_size,
         "min_gain_to_split": least_gain,
         "bagging_fraction": sample,
         "bagging_freq": 1,

@@ -193,7 +193,7 @@ def small_trees(depth: int, leaf_size: int, sample: float, least_gain: float) ->
     return {
         "max_depth": depth,
         "min_child_weight": leaf_size,
-        "reg_lambda": leaf_size,
+        "reg_lambda": 2 * leaf_size,
         "gamma": least_gain,
         "subsample": sample,
         "colsample_bynode": sample,
