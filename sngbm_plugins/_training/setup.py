@@ -190,8 +190,9 @@ class Setup:
         else:
             # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
             leaf = int(LEAF_ROWS * np.clip(4 * ensemble.information, 0.1, 1))
-            gain = SPLIT_EVIDENCE**2 * ensemble.noise
-            params |= backend.small_trees(SMALL_TREE_DEPTH, leaf, SMALL_TREE_SAMPLE, gain)
+            # A spread's gradient has a long tail, so its leaves are held back more than a rank's.
+            ridge, gain = leaf * (1 if name == "rank" else 3), SPLIT_EVIDENCE**2 * ensemble.noise
+            params |= backend.small_trees(SMALL_TREE_DEPTH, leaf, ridge, SMALL_TREE_SAMPLE, gain)
         if name == "rank" and (signs := config.constraints("mu")):
             # It says where a row lies, as mu does, so it must not overrule mu's constraints.
             params["monotone_constraints"] = signs
