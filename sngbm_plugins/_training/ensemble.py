@@ -31,8 +31,8 @@ class Ensemble:
     information: float
     # It may grow a tree in one of this many rounds.
     pace: int = 1
-    # The variance of a row's gradient that no tree can explain. This is a Normal's, for psi.
-    noise: float = 0.5
+    # Of a split in a small tree.
+    least_gain: float = 0.0
     # A stand-in grows one tree, with a longer step, for every `stride` of the served booster's.
     stride: int = 1
     # For this many times as many, once its trees only add noise.

@@ -23,9 +23,6 @@ MAGNIFICATION = 1024
 # A spread takes more rows to learn than a mean, so the other boosters grow small trees: of this
 # depth, each on this share of the rows and columns, with leaves of this many rows or more.
 SMALL_TREE_DEPTH, SMALL_TREE_SAMPLE, LEAF_ROWS = 4, 0.7, 10
-# Each of their splits must show a difference of this many standard errors. A large least leaf or a
-# strong ridge would keep noise out too, but hide a rare segment.
-SPLIT_EVIDENCE = 2.0
 # Beside a config with small steps, stand-ins grow less often and take longer steps, up to the first
 # rate, and the other parameters' boosters up to the second. They keep this many rounds.
 STAND_IN_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.2, 0.3, 33
@@ -108,11 +105,11 @@ class Setup:
         return self._boosters(ensemble, splits, y, informative, least_squares, head_start)
 
     def rank_ensemble(
-        self, scores: Array, informative: Array, rate: float, noise: float
+        self, scores: Array, informative: Array, rate: float, least_gain: float
     ) -> Ensemble:
         """Least-squares boosters on psi's rows, whose matrices they share."""
         offset = np.broadcast_to(0.0, len(scores))
-        ensemble = Ensemble("rank", [], 0.0, offset, [], 1.0, rate, 1.0, noise=noise)
+        ensemble = Ensemble("rank", [], 0.0, offset, [], 1.0, rate, 1.0, least_gain=least_gain)
         ensemble.boosters = self._boosters(ensemble, self.layout.spread, scores, informative, True)
         return ensemble
 
@@ -189,10 +186,11 @@ class Setup:
             params |= rules.select(config.params, Scope.TREES)
         else:
             # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
-            leaf = int(LEAF_ROWS * np.clip(4 * ensemble.information, 0.1, 1))
-            # A spread's gradient has a long tail, so its leaves are held back more than a rank's.
-            ridge, gain = leaf * (1 if name == "rank" else 3), SPLIT_EVIDENCE**2 * ensemble.noise
-            params |= backend.small_trees(SMALL_TREE_DEPTH, leaf, ridge, SMALL_TREE_SAMPLE, gain)
+            row = np.clip(4 * ensemble.information, 0.1, 1)
+            # A ridge holds small leaves back. A large least leaf would hide a rare segment.
+            ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows), LEAF_ROWS, 100)
+            sizes = SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row)
+            params |= backend.small_trees(*sizes, SMALL_TREE_SAMPLE, ensemble.least_gain)
         if name == "rank" and (signs := config.constraints("mu")):
             # It says where a row lies, as mu does, so it must not overrule mu's constraints.
             params["monotone_constraints"] = signs
