@@ -13,9 +13,9 @@ from .setup import Setup
 THOROUGH, QUICK = (0.2, 200), (0.25, 40)
 # It stops once this many rounds have lowered its squared error by less than this share.
 PATIENCE, LEAST_GAIN = 10, 6e-4
-# A split must gain this many times the noise's variance, which is Akaike's criterion. Splits on
-# noise would stop the booster before it has learnt a rare segment.
-SPLIT_GAIN = 2.0
+# Each split must show a difference of this many standard errors. Splits on noise would stop the
+# booster before it has learnt a rare segment.
+SPLIT_EVIDENCE = 2.0
 
 
 def grow_rank(
@@ -41,7 +41,7 @@ def grow_rank(
     # About as much of the ranks is noise as mu leaves unexplained of y.
     errors = (targets.y - targets.offsets.get("mu", 0.0))[rows] - mu[informative[checked]]
     noise = variance(scores[rows]) * min(variance(errors) / (variance(y[rows]) or 1), 1)
-    ensemble = setup.rank_ensemble(scores, informative, rate, SPLIT_GAIN * noise)
+    ensemble = setup.rank_ensemble(scores, informative, rate, SPLIT_EVIDENCE**2 * noise)
     least, kept, output = np.inf, 0, np.empty(0)
     while len(ensemble.steps) < min(rounds, kept + PATIENCE):
         grow_trees([ensemble], [ensemble], setup.loss, lanes)
