@@ -1,11 +1,11 @@
-"""The parts of a round: the line search, the pace, the robust loss, and a mean that is given."""
+"""The parts of a round: the line search, the pauses, the robust loss, and a mean that is given."""
 
 from contextlib import closing
 
 import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
-from support import TEST, TRAIN, estimator, rmse
+from support import TRAIN, estimator, rmse
 
 from sngbm_plugins import SNGBMRegressor
 from sngbm_plugins._collective import ALONE
@@ -16,7 +16,7 @@ from sngbm_plugins._losses.location_scale import NormalLoss
 from sngbm_plugins._training.data import DataSet, TrainingData
 from sngbm_plugins._training.lanes import Lanes
 from sngbm_plugins._training.line_search import line_search, loss_along
-from sngbm_plugins._training.out_of_fold_loop import OutOfFoldLoop
+from sngbm_plugins._training.out_of_fold_loop import LONGEST_PAUSE, Backoff, OutOfFoldLoop
 from sngbm_plugins._training.setup import Setup
 from sngbm_plugins._training.splits import place_rows, plan
 from sngbm_plugins.families import Normal
@@ -36,30 +36,13 @@ def test_the_line_search_comes_back_from_an_overflow():
     assert line_search([term], ALONE, 2.0) == pytest.approx(0.2, abs=1e-3)
 
 
-def test_psi_grows_ever_more_rarely_beside_a_long_config(backend, monkeypatch):
-    tried, advance = [], OutOfFoldLoop._advance_if_it_helps
-
-    def counting(loop, ensemble, step):
-        tried.append(loop.round)
-        advance(loop, ensemble, step)
-
-    monkeypatch.setattr(OutOfFoldLoop, "_advance_if_it_helps", counting)
-    SNGBMRegressor(estimator(backend, n_estimators=600), calibration=None).fit(TRAIN.X, TRAIN.y)
-    first, _, last = np.histogram(tried, [0, 200, 400, 601])[0]
-    assert 0 < last < first / 3
-
-
-@pytest.mark.parametrize("rate", [0.1, 0.3])
-def test_stand_ins_that_skip_overfitted_rounds_err_as_the_plain_model_does(backend, rate):
-    # With no calibration, sigma is the size of the stand-ins' errors and nothing else.
-    config = estimator(backend, n_estimators=200, learning_rate=rate, max_depth=6)
-    y, y_new = (rows.mu + (rows.y - rows.mu) / rows.sigma for rows in (TRAIN, TEST))
-    dist = SNGBMRegressor(config, calibration=None).fit(TRAIN.X, y).predict_dist(TEST.X)
-    error = rmse(config.fit(TRAIN.X, y).predict(TEST.X), y_new)
-    # 3.3 standard errors of the ratio of two deviations. The noise itself is 1.
-    allowed = 3.3 * np.sqrt(1 / (2 * len(y)) + 1 / (2 * len(y_new)))
-    assert error > 1 + allowed
-    assert dist.std().mean() == pytest.approx(error, rel=allowed)
+def test_pauses_double_up_to_a_limit_and_end_with_a_worthwhile_tree():
+    backoff, pauses = Backoff(), []
+    for worthwhile in [False] * 6 + [True]:
+        round_ = backoff.until
+        backoff.record(round_, worthwhile)
+        pauses.append(backoff.until - round_ - 1)
+    assert pauses == [0, 1, 3, 7, LONGEST_PAUSE, LONGEST_PAUSE, 0]
 
 
 def test_psi_keeps_few_trees_where_there_is_nothing_to_learn(backend):

@@ -180,8 +180,10 @@ def test_each_point_mass_has_the_right_chance_by_row(of_hours):
     assert stats.kstest(dist.pit(hours(X_NEW, 1)), "uniform").pvalue > 0.001
 
 
-@pytest.mark.xfail(reason="over seeds, the correlation lies between 0.52 and 0.57", strict=False)
-def test_an_inner_point_mass_follows_its_feature(of_hours):
+def test_an_inner_point_mass_follows_its_feature(of_hours, request):
+    if of_hours.model_.backend == "xgboost":
+        reason = "over seeds and versions, the correlation lies between 0.57 and 0.62"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     dist, at_40 = of_hours.predict_dist(X_NEW), 0.5 * X_NEW[:, 1]
     assert np.corrcoef(dist.mass(40), at_40)[0, 1] > 0.6
 
@@ -292,7 +294,7 @@ def test_bad_arguments(arguments, message):
         SNGBMRegressor(**arguments).fit(TRAIN.X, np.exp(TRAIN.y))
 
 
-def test_a_shape_that_varies_beats_the_shared_one(backend, request):
+def test_a_shape_that_varies_beats_the_shared_one(backend):
     def skewed(X, seed):
         """Skewed to the right where the mean is low, and to the left where it is high."""
         return (
@@ -311,11 +313,8 @@ def test_a_shape_that_varies_beats_the_shared_one(backend, request):
         losses[mode], pit = metrics.crps(y_new, dist), dist.pit(y_new)
         fifths = np.array_split(pit[np.argsort(dist.mean())], 5)
         misfits[mode] = np.mean([stats.kstest(fifth, "uniform").statistic for fifth in fifths])
-    assert misfits["auto"] < 0.5 * misfits["shape"]
-    if backend == "xgboost":
-        reason = "the ratio is about 0.97, and lies on either side of that by seed"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     assert losses["auto"] < 0.97 * losses["shape"]
+    assert misfits["auto"] < 0.5 * misfits["shape"]
 
 
 def test_well_behaved_data_keeps_one_shape(backend, fitted):

@@ -87,8 +87,7 @@ def _with_shapes(
     has_terms = mode == "auto" and not constrained
     grow_rank = grow_rank if has_terms and moves else None
     # From as many rows as mu had, the rank booster may know what mu does not. The test must see it.
-    # Beside a constraint it does not, as the gap between two monotone boosters is not monotone.
-    if grow_rank and not (unseen.is_small_share or request.monotone):
+    if grow_rank and not unseen.is_small_share:
         unseen, grow_rank = unseen.with_output("rank", grow_rank()), None
     if not support.masses and mode != "monotone":
         shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
@@ -117,4 +116,5 @@ def _for_new_rows(fitted: Calibration, unseen: Unseen) -> Calibration:
     rows = max(unseen.independent_rows(np.abs(y - params["mu"]) * np.exp(-params["psi"])), 2)
     # A 90% interval must be this much wider because its centre and scale rest on few rows.
     margin = stdtrit(rows - 1, 0.95) / ndtri(0.95) * np.sqrt((rows + 1) / (rows - 1))
-    return fitted.wider(margin * unseen.error_ratio)
+    # Where b and the rank booster share the work, only a part of the error is mu's.
+    return fitted.wider(margin * unseen.error_ratio ** (0.5 if fitted.transformation else 1))

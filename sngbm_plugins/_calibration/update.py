@@ -1,7 +1,7 @@
 """Update a calibration on newer rows, with the earlier fit as the prior."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit
@@ -53,7 +53,7 @@ def update(
     now = _with_level(now, unseen) if "mu" in by_shape else now
     if not is_same:
         return _afresh(request, rows, now.correction("mu"))
-    moved, change = _with_shapes(now, Sample.of(unseen, now), step.length if step else 1.0)
+    moved, change = _with_shapes(now, Sample.of(unseen, now))
     if change < 0.1 and all(now.correction(n) == earlier.correction(n) for n in loss.parameters):
         return earlier
     if step:
@@ -64,14 +64,24 @@ def update(
 
 
 def _part_way(start: Calibration, end: Calibration, step: Step) -> Calibration:
-    """For the corrections. A transformation has gone only that far already."""
+    def between(one: Any, other: Any) -> Any:
+        return np.add(one, step.length * np.subtract(other, one))
+
     corrections = {
-        name: Affine(*np.average([start.correction(name), to], 0, (1 - step.length, step.length)))
-        for name, to in end.corrections.items()
+        name: Affine(*between(start.correction(name), correction).tolist())
+        for name, correction in end.corrections.items()
     }
     # A falling map would undo a monotone constraint.
     corrections = {n: c if c.slope > 0 else end.correction(n) for n, c in corrections.items()}
     found = replace(end, corrections=corrections, shape=start.shape)
+    if (old := start.transformation) and (new := end.transformation):
+        a, b = (
+            one and replace(one, log_slopes=between(one.log_slopes, other.log_slopes))
+            for one, other in cast(Any, ((old.a, new.a), (old.b, new.b)))
+        )
+        found = replace(
+            found, transformation=replace(new, a=a, b=b, shift=between(old.shift, new.shift))
+        )
     return found.wider(step.widening**step.length)
 
 
@@ -118,7 +128,7 @@ def _with_level(earlier: Calibration, unseen: Unseen) -> Calibration:
     return earlier.corrected("mu", change) if change.slope > 0 else earlier
 
 
-def _with_shapes(now: Calibration, sample: Sample, length: float) -> tuple[Calibration, float]:
+def _with_shapes(now: Calibration, sample: Sample) -> tuple[Calibration, float]:
     """The posterior mean under a spike-and-slab prior, and the chance that there was a change."""
     start = now.transformation or of_shape(now.shape or own_shape(now.family))
     likelihood = Likelihood(start, sample, now.support, CHANGE_SCALE)
@@ -132,11 +142,10 @@ def _with_shapes(now: Calibration, sample: Sample, length: float) -> tuple[Calib
     whiten = Likelihood(start, drawn, now.support, CHANGE_SCALE).whitening(0 * theta)
     change = float(expit(likelihood.gain(theta, 1.0) + np.log(np.diag(whiten)).sum() - DOUBT))
 
+    moved = likelihood.transformation(change * theta)
     if now.transformation:
-        return replace(
-            now, transformation=likelihood.transformation(length * change * theta)
-        ), change
-    bent = with_shape(now, as_shape(likelihood.transformation(change * theta)), sample)
+        return replace(now, transformation=moved), change
+    bent = with_shape(now, as_shape(moved), sample)
     keeps_shape = now.mode == "scale" or change < 0.5
     return replace(bent, shape=now.shape) if keeps_shape else bent, change
 

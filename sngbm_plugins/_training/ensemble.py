@@ -31,12 +31,6 @@ class Ensemble:
     information: float
     # It may grow a tree in one of this many rounds.
     pace: int = 1
-    # Of a split in a small tree.
-    least_gain: float = 0.0
-    # A stand-in grows one tree, with a longer step, for every `stride` of the served booster's.
-    stride: int = 1
-    # For this many times as many, once its trees only add noise.
-    noise_stride: int = 1
     steps: list[float] = field(default_factory=list)
 
     # Each booster's `scored_sum` on its test rows, or None once a step has changed that.
@@ -45,8 +39,7 @@ class Ensemble:
     @property
     def due(self) -> list[Booster]:
         """The boosters that grow a tree for the next step."""
-        turn, turns = len(self.steps), self.stride * self.noise_stride
-        return [b for k, b in enumerate(self.boosters) if b.share or (turn - k) % turns == 0]
+        return [b for b in self.boosters if len(self.steps) % b.pace == b.turn]
 
     @property
     def lead(self) -> Booster:
@@ -119,11 +112,9 @@ class Ensemble:
             return
         self._test_sums = None
         for booster in grown:
-            if not booster.share:
-                # Noise adds up as a random walk does.
-                booster.advance(step * self.stride * self.noise_stride**0.5)
-                continue
             booster.advance(step)
+            if not booster.share:
+                continue
             on_evals = booster.outputs[len(booster.outputs) - len(self.eval_sums) :]
             for total, output in zip(self.eval_sums, on_evals, strict=True):
                 total += output.astype(float) * (step * self.unit * booster.share)

@@ -20,14 +20,28 @@ TOLERANCE = 0.01
 # A least-squares mean keeps the config's own step unless the best is this much shorter. That
 # costs at most 6% of the round's gain, and mostly leaves its trees the plain estimator's.
 SLACK = 0.2
-# Once their learning rates add up to about this, the other parameters' trees grow ever more rarely.
-SPREAD_BUDGET = 10.0
+# In the booster's own rounds.
+LONGEST_PAUSE = 8
 # psi waits while log sigma falls by more than this times the learning rate in a round. Until
 # then it would learn a pattern of errors that mu is about to remove.
 SETTLED_FALL = 0.1
-# mu's trees only add noise once its out-of-fold error is this share over its least. Its stand-ins
-# then grow up to this many times fewer, as long as a step stays within this learning rate.
-OVERFIT, NOISE_STRIDE, NOISE_RATE = 0.005, 4, 0.6
+# A tree is worth its time if it lowers a row's NLL by this much, times the learning rate.
+WORTHWHILE_GAIN = 5e-4
+
+
+@dataclass
+class Backoff:
+    """Pauses a booster whose tree was not worthwhile, twice as long each time in a row."""
+
+    until: int = 0
+    trees: int = 0
+    _length: int = 0
+
+    def record(self, round_: int, worthwhile: bool, pace: int = 1) -> None:
+        self.trees += 1
+        longer = min(2 * self._length + 1, 2 * LONGEST_PAUSE)
+        self._length = self._length // 2 if worthwhile else longer
+        self.until = round_ + 1 + (0 if worthwhile else pace * (self._length // 2))
 
 
 @dataclass
@@ -41,7 +55,7 @@ class OutOfFoldLoop(Lockstep):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._settled = not self.ensembles[0].boosters
-        self._least_error = np.inf
+        self._backoffs = {ensemble.name: Backoff() for ensemble in self.ensembles[1:]}
         self._samples: dict[str, tuple[Array, Array, Targets]] = {}
         self._checks: dict[str, tuple[Array, Targets]] = {}
         for name in self.loss.parameters:
@@ -67,8 +81,6 @@ class OutOfFoldLoop(Lockstep):
         step = rate_factor * line_search(terms, self.workers, longest, TOLERANCE, slack)
         first.advance(step)
         self.round += 1
-        if self.loss.least_squares and not all(booster.share for booster in first.boosters):
-            self._spare_the_stand_ins(first)
         for ensemble in others:
             # Only a least-squares mean can do without an intercept that is up to date.
             is_due = self.round % ensemble.pace == 0 or self.round == self.rounds
@@ -85,21 +97,12 @@ class OutOfFoldLoop(Lockstep):
         value = self.loss.value(self.params(self.checked), self.targets.y[self.checked])
         return self.workers.mean(value, self.targets.weight[self.checked])
 
-    def _spare_the_stand_ins(self, mu: Ensemble) -> None:
-        """They need only err as much as the served booster does, which fewer trees can do too."""
-        if self.round % (mu.stride * mu.noise_stride) == 0:
-            rows, check = self._checks["psi"]
-            error = self.workers.mean(np.abs(mu.at(rows) - check.y), check.weight)
-            self._least_error = min(self._least_error, error)
-            most = np.clip((NOISE_RATE / (mu.learning_rate * mu.stride)) ** 2, 1, NOISE_STRIDE)
-            mu.noise_stride = round(most) if error > (1 + OVERFIT) * self._least_error else 1
-
     def _is_active(self, ensemble: Ensemble) -> bool:
         longest_wait = min(self.rounds / 3, 10 / self.ensembles[0].learning_rate)
         if ensemble.name == "psi" and not self._settled and self.round < longest_wait:
             return False
-        usual, turns = SPREAD_BUDGET / ensemble.learning_rate, (self.round + 1) / ensemble.pace
-        return len(ensemble.steps) < usual * np.arcsinh(turns / usual)
+        backoff = self._backoffs[ensemble.name]
+        return self.round >= backoff.until and (backoff.trees + 1) * ensemble.pace <= self.round + 1
 
     def _term(self, ensemble: Ensemble, alone: bool) -> Term:
         """One parameter's loss on the rows that its lead booster learns from."""
@@ -156,6 +159,9 @@ class OutOfFoldLoop(Lockstep):
         level = self.workers.mean(change, check.weight * self.loss.curvature(name, raw))
         moved = {**raw, name: raw[name] + change - level}
         gains = self.loss.value(raw, check.y) - self.loss.value(moved, check.y)
-        helped = self.workers.mean(gains, check.weight) > 1e-12
+        gain = self.workers.mean(gains, check.weight)
+        least = WORTHWHILE_GAIN * ensemble.learning_rate * ensemble.information
+        self._backoffs[name].record(self.round - 1, gain > least, ensemble.pace)
+        helped = gain > 1e-12
         ensemble.advance(step if helped else 0.0)
         ensemble.intercept -= level if helped else 0.0

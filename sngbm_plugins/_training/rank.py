@@ -13,18 +13,12 @@ from .setup import Setup
 THOROUGH, QUICK = (0.2, 200), (0.25, 40)
 # It stops once this many rounds have lowered its squared error by less than this share.
 PATIENCE, LEAST_GAIN = 10, 6e-4
-# Each split must show a difference of this many standard errors. Splits on noise would stop the
-# booster before it has learnt a rare segment.
-SPLIT_EVIDENCE = 2.0
 
 
 def grow_rank(
-    setup: Setup, checked: Array, mu: Array, lanes: Lanes, has_masses: bool
+    setup: Setup, checked: Array, lanes: Lanes, has_masses: bool
 ) -> tuple[Ensemble, int, Array]:
-    """The boosters, the number of rounds to keep, and their output on the checked rows.
-
-    `mu` is its output on those rows.
-    """
+    """The boosters, the number of rounds to keep, and their output on the checked rows."""
     workers, targets = setup.workers, setup.targets
     informative = setup.loss.informative("psi", targets.y)
     # The transformation counts y from its offset, unless point masses tie it to y itself.
@@ -34,14 +28,7 @@ def grow_rank(
     weight = targets.weight[rows]
     scores = normal_scores(y, workers.gather(y[rows]), workers.gather(weight))
     rate, rounds = THOROUGH if setup.config.automatic else QUICK
-
-    def variance(values: Array) -> float:
-        return workers.mean((values - workers.mean(values, weight)) ** 2, weight)
-
-    # About as much of the ranks is noise as mu leaves unexplained of y.
-    errors = (targets.y - targets.offsets.get("mu", 0.0))[rows] - mu[informative[checked]]
-    noise = variance(scores[rows]) * min(variance(errors) / (variance(y[rows]) or 1), 1)
-    ensemble = setup.rank_ensemble(scores, informative, rate, SPLIT_EVIDENCE**2 * noise)
+    ensemble = setup.rank_ensemble(scores, informative, rate)
     least, kept, output = np.inf, 0, np.empty(0)
     while len(ensemble.steps) < min(rounds, kept + PATIENCE):
         grow_trees([ensemble], [ensemble], setup.loss, lanes)

@@ -23,11 +23,9 @@ MAGNIFICATION = 1024
 # A spread takes more rows to learn than a mean, so the other boosters grow small trees: of this
 # depth, each on this share of the rows and columns, with leaves of this many rows or more.
 SMALL_TREE_DEPTH, SMALL_TREE_SAMPLE, LEAF_ROWS = 4, 0.7, 10
-# Beside a config with small steps, stand-ins grow less often and take longer steps, up to the first
-# rate, and the other parameters' boosters up to the second. They keep this many rounds.
-STAND_IN_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.2, 0.3, 33
-# Where that many remain, the other parameters' boosters grow in one of so many rounds at most.
-SPREAD_PACE = 3
+# Beside a config with small steps, blind boosters grow less often and take longer steps, up to
+# the first rate, and the other parameters' boosters up to the second. They keep this many rounds.
+BLIND_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.15, 0.3, 50
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,6 @@ class Setup:
             ensemble = Ensemble(
                 name, [], start[name], offsets[name], list(evals), unit, rate, information, pace
             )
-            ensemble.stride = self._pace(STAND_IN_RATE / rate)
             if given is None or name != first:
                 ensemble.boosters = self.boosters(ensemble, head_start)
             ensembles.append(ensemble)
@@ -90,13 +87,12 @@ class Setup:
         """Beside one booster for the mean, the others' averages have no more trees than it."""
         rate, pace, first = self.config.learning_rate, 1, self.loss.parameters[0]
         if name != first and not (self.layout.in_sample or self.layout.is_averaged or is_given):
-            pace = self._pace(max(SPREAD_RATE / rate, SPREAD_PACE))
-            pace = max(pace, len(self.layout.splits_of(name, first)))
+            pace = max(len(self.layout.splits_of(name, first)), self._pace(rate, SPREAD_RATE))
             rate = max(rate, min(rate * pace, SPREAD_RATE))
         return float(self.config.overrides.get(name, {}).get("learning_rate", rate)), pace
 
-    def _pace(self, wanted: float) -> int:
-        return max(min(int(wanted + 1e-9), self.config.rounds // LEAST_ROUNDS), 1)
+    def _pace(self, rate: float, fastest: float) -> int:
+        return max(min(int(fastest / rate + 1e-9), self.config.rounds // LEAST_ROUNDS), 1)
 
     def boosters(self, ensemble: Ensemble, head_start: HeadStart | None = None) -> list[Booster]:
         name, first, y = ensemble.name, self.loss.parameters[0], self.targets.y
@@ -104,12 +100,10 @@ class Setup:
         least_squares = name == first and self.loss.least_squares and not self.layout.in_sample
         return self._boosters(ensemble, splits, y, informative, least_squares, head_start)
 
-    def rank_ensemble(
-        self, scores: Array, informative: Array, rate: float, least_gain: float
-    ) -> Ensemble:
+    def rank_ensemble(self, scores: Array, informative: Array, rate: float) -> Ensemble:
         """Least-squares boosters on psi's rows, whose matrices they share."""
         offset = np.broadcast_to(0.0, len(scores))
-        ensemble = Ensemble("rank", [], 0.0, offset, [], 1.0, rate, 1.0, least_gain=least_gain)
+        ensemble = Ensemble("rank", [], 0.0, offset, [], 1.0, rate, 1.0)
         ensemble.boosters = self._boosters(ensemble, self.layout.spread, scores, informative, True)
         return ensemble
 
@@ -127,12 +121,14 @@ class Setup:
         boosters: list[Booster] = []
         for k, split in enumerate(splits):
             rows = self._rows(split, informative, self._also_scored(ensemble.name, k))
+            pace = 1 if split.share else self._pace(ensemble.learning_rate, BLIND_RATE)
             params = self._params(ensemble, rows.train_count, all_rows, k)
+            params["learning_rate"] *= pace
             grower = self.binned.grower(params, rows.train, rows.scored)
             earlier = head_start.by_booster[k] if head_start else np.broadcast_to(0.0, len(y))
             scored_sum = np.empty(0) if rows.scored is None else earlier[rows.scored].copy()
             weight = self._weight(is_first, rows)
-            common = grower, rows, weight, split.share, ensemble.unit, scored_sum
+            common = grower, rows, weight, split.share, ensemble.unit, scored_sum, pace, k % pace
             train_sum = ensemble.offset[rows.train] + earlier[rows.train]
             if least_squares:
                 residual = (train_sum + ensemble.intercept - y[rows.train]) / ensemble.unit
@@ -189,11 +185,13 @@ class Setup:
             row = np.clip(4 * ensemble.information, 0.1, 1)
             # A ridge holds small leaves back. A large least leaf would hide a rare segment.
             ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows), LEAF_ROWS, 100)
-            sizes = SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row)
-            params |= backend.small_trees(*sizes, SMALL_TREE_SAMPLE, ensemble.least_gain)
-        if name == "rank" and (signs := config.constraints("mu")):
+            params |= backend.small_trees(
+                SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_SAMPLE
+            )
+        if name == "rank":
             # It says where a row lies, as mu does, so it must not overrule mu's constraints.
-            params["monotone_constraints"] = signs
+            of_mu = {**config.params, **config.overrides.get("mu", {})}
+            params |= {key: of_mu[key] for key in of_mu.keys() & {"monotone_constraints"}}
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
         params = rules.in_units(params, ensemble.unit)
         if name == self.loss.parameters[0] and rows == all_rows and self.seed == (config.seed or 0):

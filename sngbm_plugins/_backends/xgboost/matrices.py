@@ -16,7 +16,7 @@ from .categories import is_ascii, stored_categories
 from .growing import OwnEdges, WholeMatrix, needs_own_edges
 from .internals import missing_marker
 
-FIELDS = "label", "weight", "base_margin", "label_lower_bound", "label_upper_bound"
+ROW_FIELDS = "label", "weight", "base_margin", "label_lower_bound", "label_upper_bound"
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def slicer(matrix: xgb.DMatrix) -> Callable[[Rows], xgb.DMatrix]:
     rows = native_rows(_dense(rows), schema, None) if schema.has_categories else rows
     copy = xgb.DMatrix(rows, enable_categorical=True)
     copy.feature_names, copy.feature_types = matrix.feature_names, matrix.feature_types
-    for field in (*FIELDS, "feature_weights"):
+    for field in (*ROW_FIELDS, "feature_weights"):
         if len(values := matrix.get_float_info(field)):
             copy.set_float_info(field, values)
     return lambda chosen: copy.slice(np.arange(copy.num_row())[chosen])
