@@ -14,8 +14,6 @@ from .unseen import Unseen
 
 # A correction of this many standard errors is taken for chance, where none is expected.
 CHANCE = 2.5
-# A spread's trees are small and shrunk, but a slope beyond this would only magnify their noise.
-MAX_SLOPE = 4.0
 # A limit on the turns that mu and psi take. The more rows are censored, the more they need.
 MOST_SWEEPS = 50
 # Past this ratio of variance to mean, a Poisson's 90% interval covers under 86%.
@@ -48,7 +46,7 @@ def refit(loss: Loss, unseen: Unseen, now: Calibration, name: str, chance: float
         sizes = np.maximum(sizes, 1e-6) if name == loss.parameters[0] and sizes[0] else np.ones(2)
         # A spread or log-odds may have no best value, and e^30 is as good as infinite.
         most = np.inf if name == loss.parameters[0] else 30.0
-        limits = [(-most, most), (count - 1) * sizes[1] * np.array([-slope, MAX_SLOPE - slope])]
+        limits = [(-most, most), (-slope * sizes[1], np.inf) if count == 2 else (0, 0)]
         share = beyond_chance(scores.sum(), error, chance)
         best = _best(loss, unseen, raw, name, terms / sizes[:, None], limits) if share else 0
         shift, extra = share * best / sizes

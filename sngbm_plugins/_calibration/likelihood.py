@@ -24,8 +24,6 @@ STRETCHES = np.linspace(-2.5, 2.5, 5)
 FREE_JUMP = 7.0
 # So many rows' gradients tell the optimiser the curvature well enough.
 CURVATURE_ROWS = 1_000
-# The fit ends once a run of steps gains fewer nats a row than this.
-CONVERGED_GAIN = 3e-4
 # The tables are most of the work, and this halves it.
 Float = np.float32
 
@@ -38,11 +36,7 @@ class Likelihood:
     """
 
     def __init__(
-        self,
-        start: Transformation,
-        sample: Sample,
-        support: Support,
-        scale: float = 1.0,
+        self, start: Transformation, sample: Sample, support: Support, scale: float = 1.0
     ) -> None:
         """`scale` multiplies the priors' deviations."""
         self.start, self._curves = start, [c for c in (start.a, start.b) if c is not None]
@@ -62,11 +56,9 @@ class Likelihood:
         self._terms, self._shift_terms = (t.T.astype(Float, "C") for t in (of_slopes, of_shift))
         self._open = np.isinf(low[self._exact :]), np.isinf(high[self._exact :])
         self._tabulate(inputs, low, high)
-        self._lay_out_prior(scale)
-        ends = start.outcomes[1:]
-        inner = np.flatnonzero(
-            (ends == start.outcomes[:-1]) & (support.low < ends) & (ends < support.high)
-        )
+        masses = np.flatnonzero(np.diff(start.outcomes) == 0)
+        self._lay_out_prior(scale, len(start.a.knots) - 1 + masses)
+        inner = masses[~np.isin(start.outcomes[masses], (support.low, support.high))]
         self._masses = len(start.a.knots) - 1 + inner
         self._jumps = np.diff(self._curves[-1].scores)[inner, None].astype(Float)
 
@@ -89,14 +81,14 @@ class Likelihood:
         self._heights, self._spans = np.concatenate(heights), np.concatenate(spans)
         self._cells, self._rates = np.array(pieces) * len(low) + np.arange(exact), np.array(rates)
 
-    def _lay_out_prior(self, scale: float) -> None:
+    def _lay_out_prior(self, scale: float, masses: Array) -> None:
         """Matrices that spread the coefficients over the pieces."""
         start, sizes = self.start, [len(curve.knots) - 1 for curve in self._curves]
         curves = np.repeat(np.eye(len(sizes)), sizes, axis=0)
         middles = np.concatenate([(c.scores[1:] + c.scores[:-1]) / 2 for c in self._curves])
         stretches = hats(middles, STRETCHES)
         smooth = (curves[:, :, None] * stretches[:, None]).reshape(len(middles), -1)
-        each, masses = np.eye(len(middles)), sizes[0] + np.flatnonzero(np.diff(start.outcomes) == 0)
+        each = np.eye(len(middles))
         kinds = curves.sum(axis=1, keepdims=True), curves, smooth, each, each[:, masses]
         # The tails of b stay as they are, or nothing would hold a wide row near the outcomes seen.
         is_free = np.r_[np.ones(sizes[0]), [] if start.b is None else start.b.log_slopes[0] != 0]
@@ -176,7 +168,7 @@ class Likelihood:
 
     def maximum(self) -> Array:
         """The best theta, by L-BFGS on whitened coefficients."""
-        before, gained = self(theta := np.zeros(self.size))[0], 0.0
+        before = self(theta := np.zeros(self.size))[0]
         # Each run measures the curvature afresh. It changes most in the first few steps.
         for steps in (8, *[15] * 20):
             whiten = self.whitening(theta)
@@ -190,10 +182,9 @@ class Likelihood:
             options = {"maxiter": steps, "ftol": 0, "gtol": 0.3}
             best = optimize.minimize(loss, 0 * theta, jac=True, method="L-BFGS-B", options=options)
             theta = theta + best.x @ whiten
-            is_flat = np.abs(best.jac).max() <= options["gtol"]
-            if is_flat or -best.fun - gained < CONVERGED_GAIN * self._weight.sum():
+            # It is at the top, or as near as rounding lets it come.
+            if np.abs(best.jac).max() <= options["gtol"] or not best.nit:
                 break
-            gained = -best.fun
         return theta
 
     def gain(self, theta: Array, most: float) -> float:

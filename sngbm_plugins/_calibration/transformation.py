@@ -137,8 +137,9 @@ class Transformation:
             at_a = of_a + read_at(of_b, self.b.place(y))
             at_b = of_b + read_at(of_a, self.a.place((self.b.knots - mu) / sigma))
             scores = np.sort(np.concatenate([at_a, at_b], axis=-1))
-            beyond = y - np.clip(y, self.b.knots[0], self.b.knots[-1])
-            y = np.interp(y, self.b.knots, self.outcomes) + beyond
+            if self.has_masses:
+                beyond = y - np.clip(y, self.b.knots[0], self.b.knots[-1])
+                y = np.interp(y, self.b.knots, self.outcomes) + beyond
             y = np.sort(np.concatenate([y, self.outcomes + 0 * mu], axis=-1))
         if self.has_masses:
             # Outcomes on a bound, such as the zeros of closed firms, only follow outwards.

@@ -1,7 +1,7 @@
 """Update a calibration on newer rows, with the earlier fit as the prior."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -53,7 +53,7 @@ def update(
     now = _with_level(now, unseen) if "mu" in by_shape else now
     if not is_same:
         return _afresh(request, rows, now.correction("mu"))
-    moved, change = _with_shapes(now, Sample.of(unseen, now))
+    moved, change = _with_shapes(now, Sample.of(unseen, now), step.length if step else 1.0)
     if change < 0.1 and all(now.correction(n) == earlier.correction(n) for n in loss.parameters):
         return earlier
     if step:
@@ -64,24 +64,14 @@ def update(
 
 
 def _part_way(start: Calibration, end: Calibration, step: Step) -> Calibration:
-    def between(one: Any, other: Any) -> Any:
-        return np.add(one, step.length * np.subtract(other, one))
-
+    """For the corrections. A transformation has gone only that far already."""
     corrections = {
-        name: Affine(*between(start.correction(name), correction).tolist())
-        for name, correction in end.corrections.items()
+        name: Affine(*np.average([start.correction(name), to], 0, (1 - step.length, step.length)))
+        for name, to in end.corrections.items()
     }
     # A falling map would undo a monotone constraint.
     corrections = {n: c if c.slope > 0 else end.correction(n) for n, c in corrections.items()}
     found = replace(end, corrections=corrections, shape=start.shape)
-    if (old := start.transformation) and (new := end.transformation):
-        a, b = (
-            one and replace(one, log_slopes=between(one.log_slopes, other.log_slopes))
-            for one, other in cast(Any, ((old.a, new.a), (old.b, new.b)))
-        )
-        found = replace(
-            found, transformation=replace(new, a=a, b=b, shift=between(old.shift, new.shift))
-        )
     return found.wider(step.widening**step.length)
 
 
@@ -128,8 +118,11 @@ def _with_level(earlier: Calibration, unseen: Unseen) -> Calibration:
     return earlier.corrected("mu", change) if change.slope > 0 else earlier
 
 
-def _with_shapes(now: Calibration, sample: Sample) -> tuple[Calibration, float]:
-    """The posterior mean under a spike-and-slab prior, and the chance that there was a change."""
+def _with_shapes(now: Calibration, sample: Sample, length: float) -> tuple[Calibration, float]:
+    """The posterior mean under a spike-and-slab prior, and the chance that there was a change.
+
+    A transformation goes only this `length` of the way.
+    """
     start = now.transformation or of_shape(now.shape or own_shape(now.family))
     likelihood = Likelihood(start, sample, now.support, CHANGE_SCALE)
     theta, rng, total = likelihood.maximum(), random_stream(0, "redrawn"), sample.weight.sum()
@@ -142,10 +135,10 @@ def _with_shapes(now: Calibration, sample: Sample) -> tuple[Calibration, float]:
     whiten = Likelihood(start, drawn, now.support, CHANGE_SCALE).whitening(0 * theta)
     change = float(expit(likelihood.gain(theta, 1.0) + np.log(np.diag(whiten)).sum() - DOUBT))
 
-    moved = likelihood.transformation(change * theta)
     if now.transformation:
+        moved = likelihood.transformation(length * change * theta)
         return replace(now, transformation=moved), change
-    bent = with_shape(now, as_shape(moved), sample)
+    bent = with_shape(now, as_shape(likelihood.transformation(change * theta)), sample)
     keeps_shape = now.mode == "scale" or change < 0.5
     return replace(bent, shape=now.shape) if keeps_shape else bent, change
 
