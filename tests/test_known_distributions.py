@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xgboost as xgb
 from known_targets import TARGETS, features, two_modes
+from scipy.special import expit
 from support import chance, covered_by_pit, default_config, estimator, rmse
 
 from sngbm_plugins import DistributionEstimator, SNGBMRegressor, train
@@ -52,6 +53,33 @@ def test_the_mean_and_both_tails_in_each_segment(name, setting, request):
         assert mean[new].mean() == pytest.approx(new_truth[new].mean(), abs=allowed), segment
         for beyond in (pit[new] < 0.05, pit[new] > 0.95):
             assert beyond.mean() == pytest.approx(0.05, abs=chance(count, new.sum(), share=0.05))
+
+
+def test_a_small_segment_of_rare_losses_gets_its_own_mean(backend):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(8):
+        X, flagged = features(5_000, rng), features(1_000, rng, flagged=1)
+        y = TARGETS["95% zeros"](X, rng)[0]
+        dist = SNGBMRegressor(default_config(backend)).fit(X, y).predict_dist(flagged)
+        found.append([dist.mean().mean(), y[X[:, 2] > 0].mean()])
+    # Against the segment's own training rows, whose chance the model shares.
+    predicted, seen = np.mean(found, axis=0)
+    assert predicted == pytest.approx(seen, rel=0.2)
+
+
+def test_very_rare_losses_fall_on_the_rows_at_risk(backend):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(4):
+        X, X_new = rng.normal(size=(2, 20_000, 3))
+        risk, new_risk = (expit(2 * rows[:, 0] - 8) for rows in (X, X_new))
+        y = (rng.random(len(X)) < risk) * rng.lognormal(7, 0.5, len(X))
+        mean = SNGBMRegressor(default_config(backend)).fit(X, y).predict_dist(X_new).mean()
+        # About 50 losses, so a fit on one half of the rows can differ from the other's by a fifth.
+        assert mean.mean() == pytest.approx(y.mean(), rel=0.4)
+        found.append([v[X_new[:, 0] > 2].sum() / v.sum() for v in (mean, new_risk)])
+    # These 2.3% of the rows have nearly half of the losses.
+    share, true_share = np.mean(found, axis=0)
+    assert share == pytest.approx(true_share, abs=chance(200, share=true_share))
 
 
 def test_the_share_of_rare_events_with_a_long_tail():

@@ -139,6 +139,11 @@ class Config:
     by_backend: str | None = None
     fit_arguments: Mapping[str, Any] = field(default_factory=dict)
 
+    def constraints(self, name: str, first: str = "mu") -> Any:
+        """One booster's monotone constraints, or None. The config's own are the `first` one's."""
+        own = {**(self.params if name == first else {}), **self.overrides.get(name, {})}
+        return own.get("monotone_constraints")
+
 
 def as_list(value: Any) -> list[Any]:
     if value is None:

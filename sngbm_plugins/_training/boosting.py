@@ -112,7 +112,7 @@ class Boosting:
     def grow_rank(self, has_masses: bool) -> Array:
         """The rank booster's output on all workers' calibration rows."""
         self._ensembles["rank"], self._steps["rank"], output = grow_rank(
-            self._setup, self._unseen.rows, self._lanes, has_masses
+            self._setup, self._unseen.rows, self.end.outputs[self._first], self._lanes, has_masses
         )
         return self._setup.workers.gather(output)
 

@@ -7,7 +7,7 @@ from .._calibration.knots import normal_scores
 from .ensemble import Ensemble
 from .lanes import Lanes
 from .loop import grow_trees
-from .setup import Setup
+from .setup import SMALL_TREE_DEPTH, Setup
 
 # The learning rate and the most rounds: with no estimator, and beside a config that sets the cost.
 THOROUGH, QUICK = (0.2, 200), (0.25, 40)
@@ -16,9 +16,12 @@ PATIENCE, LEAST_GAIN = 10, 6e-4
 
 
 def grow_rank(
-    setup: Setup, checked: Array, lanes: Lanes, has_masses: bool
+    setup: Setup, checked: Array, mu: Array, lanes: Lanes, has_masses: bool
 ) -> tuple[Ensemble, int, Array]:
-    """The boosters, the number of rounds to keep, and their output on the checked rows."""
+    """The boosters, the number of rounds to keep, and their output on the checked rows.
+
+    `mu` is its own output on those rows.
+    """
     workers, targets = setup.workers, setup.targets
     informative = setup.loss.informative("psi", targets.y)
     # The transformation counts y from its offset, unless point masses tie it to y itself.
@@ -26,9 +29,12 @@ def grow_rank(
     y = np.where(informative, targets.y - offset, 0.0)
     rows = checked[informative[checked]]
     weight = targets.weight[rows]
-    scores = normal_scores(y, workers.gather(y[rows]), workers.gather(weight))
+    all_y, all_mu, all_weights = map(workers.gather, (y[rows], mu[informative[checked]], weight))
+    scores = _standard_scores(y, all_y, all_weights)
+    places = _standard_scores(all_mu, all_mu, all_weights)
+    correlation = np.average(places * workers.gather(scores[rows]), weights=all_weights)
     rate, rounds = THOROUGH if setup.config.automatic else QUICK
-    ensemble = setup.rank_ensemble(scores, informative, rate)
+    ensemble = setup.rank_ensemble(scores, informative, rate, _depth(correlation, len(all_y)))
     least, kept, output = np.inf, 0, np.empty(0)
     while len(ensemble.steps) < min(rounds, kept + PATIENCE):
         grow_trees([ensemble], [ensemble], setup.loss, lanes)
@@ -37,3 +43,21 @@ def grow_rank(
         if error < least * (1 - LEAST_GAIN):
             least, kept, output = error, len(ensemble.steps), ensemble.output(checked)
     return ensemble, kept, output
+
+
+def _standard_scores(values: Array, sample: Array, weight: Array) -> Array:
+    """Normal scores of mean 0 and variance 1 in the sample, which ties would narrow."""
+    own = normal_scores(sample, sample, weight)
+    mean = np.average(own, weights=weight)
+    deviation = np.sqrt(np.average((own - mean) ** 2, weights=weight))
+    return (normal_scores(values, sample, weight) - mean) / max(deviation, 1e-6)
+
+
+def _depth(correlation: float, rows: int) -> int:
+    """That of trees with as many leaves as mu's `correlation` with the ranks can fill.
+
+    More would fit noise, and stop the booster before it has learnt a rare segment. As with a
+    histogram's bins (Scott, 1979), their number grows as the cube root of the information.
+    """
+    leaves = np.cbrt(rows * correlation**2 / max(1 - correlation**2, 1e-12)) / 2
+    return round(np.log2(np.clip(leaves, 2, 2**SMALL_TREE_DEPTH)))

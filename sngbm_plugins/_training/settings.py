@@ -43,22 +43,20 @@ class Settings:
     @property
     def monotone(self) -> frozenset[str]:
         """The parameters whose boosters have a monotone constraint."""
-        first, overrides = self.family.parameters[0], self.config.overrides
         # A given mean is served as it is, whatever the shape.
-        own = {} if self.config.by_backend else {**self.config.params, **overrides.get(first, {})}
-        signs = {n: p.get("monotone_constraints") for n, p in {**overrides, first: own}.items()}
-        return frozenset(name for name, spec in signs.items() if any(_signs(spec).values()))
+        trained = self.family.parameters[bool(self.config.by_backend) :]
+        return frozenset(name for name in trained if self._constrained(name))
+
+    def _constrained(self, name: str) -> list[Any]:
+        signs = _signs(self.config.constraints(name, self.family.parameters[0]))
+        return [feature for feature, sign in signs.items() if sign]
 
     def ordered_columns(self, schema: Schema) -> list[int]:
         """The constrained columns, if more than mu is to keep their order."""
         predicts_mu = isinstance(self.family, Normal) or self.config.by_backend
         if predicts_mu and self.calibration != "monotone" and self.monotone <= {"mu"}:
             return []
-        specs = (
-            p.get("monotone_constraints")
-            for p in (self.config.params, *self.config.overrides.values())
-        )
-        features = {feature for spec in specs for feature, sign in _signs(spec).items() if sign}
+        features = {f for name in self.family.parameters for f in self._constrained(name)}
         return [schema.position(feature, "monotone_constraints") for feature in features]
 
 
@@ -102,12 +100,11 @@ def read_settings(
     if config.objective == "survival:aft" and family == Normal():
         # That objective is a model of ln y.
         family = LogNormal()
-    overrides = _read_overrides(booster_params or {}, config, family)
-    if calibration == "monotone":
-        overrides |= _for_monotone_quantiles(config, overrides, family)
+    config = replace(config, overrides=_read_overrides(booster_params or {}, config, family))
+    if "zero" in family.parameters:
+        config = _with_constrained_zeros(config, calibration == "monotone")
     seed = as_seed(config.seed if random_state is None else random_state)
     averaged = config.automatic if average == "auto" else bool(average)
-    config = replace(config, overrides=overrides)
     return Settings(config, family, cv, calibration, bounds, averaged, seed, verbose)
 
 
@@ -173,24 +170,19 @@ def _read_overrides(
         ):
             raise ValueError(f"booster_params for {name} must add a tree each round: {own}.")
         overrides[name] = own
-    if "zero" in family.parameters and (
-        signs := overrides.get("psi", {}).get("monotone_constraints")
-    ):
-        # A lower quantile falls as the chance of zero rises, just as it does when psi rises.
-        overrides["zero"] = {"monotone_constraints": signs} | overrides.get("zero", {})
     return overrides
 
 
-def _for_monotone_quantiles(
-    config: Config, overrides: Mapping[str, Any], family: Family
-) -> dict[str, dict[str, Any]]:
-    """The chance of zero must fall wherever mu rises."""
-    signs = {**config.params, **overrides.get("mu", {})}.get("monotone_constraints")
-    if "zero" not in family.parameters or not signs:
-        return {}
-    negated = {feature: -sign for feature, sign in _signs(signs).items()}
-    falling = negated if isinstance(signs, Mapping) else tuple(negated.values())
-    return {"zero": overrides.get("zero", {}) | {"monotone_constraints": falling}}
+def _with_constrained_zeros(config: Config, for_all_quantiles: bool) -> Config:
+    """A quantile falls as the chance of zero rises, so that follows psi, and opposes mu."""
+    own, signs = config.overrides.get("zero", {}), config.constraints("mu")
+    if for_all_quantiles and signs:
+        negated = {feature: -sign for feature, sign in _signs(signs).items()}
+        signs = negated if isinstance(signs, Mapping) else tuple(negated.values())
+    elif not (signs := config.constraints("zero") or config.constraints("psi")):
+        return config
+    zero = {**own, "monotone_constraints": signs}
+    return replace(config, overrides={**config.overrides, "zero": zero})
 
 
 def sized_config(config: Config, rows: int, in_sample: bool, has_evals: bool) -> Config:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import ALL_ROWS, Array, Rows
 from .._backends import BACKENDS
-from .._backends.config import Config, Scope
+from .._backends.config import Config, Scope, plain_values
 from .._backends.protocol import Binned
 from .._collective import Collective
 from .._data.schema import Schema
@@ -100,11 +100,14 @@ class Setup:
         least_squares = name == first and self.loss.least_squares and not self.layout.in_sample
         return self._boosters(ensemble, splits, y, informative, least_squares, head_start)
 
-    def rank_ensemble(self, scores: Array, informative: Array, rate: float) -> Ensemble:
+    def rank_ensemble(self, scores: Array, informative: Array, rate: float, depth: int) -> Ensemble:
         """Least-squares boosters on psi's rows, whose matrices they share."""
+        # It says where a row lies, as mu does, so it must not overrule mu's constraints.
+        own = {"max_depth": depth, "monotone_constraints": self.config.constraints("mu")}
+        setup = replace(self, config=replace(self.config, overrides={"rank": plain_values(own)}))
         offset = np.broadcast_to(0.0, len(scores))
         ensemble = Ensemble("rank", [], 0.0, offset, [], 1.0, rate, 1.0)
-        ensemble.boosters = self._boosters(ensemble, self.layout.spread, scores, informative, True)
+        ensemble.boosters = setup._boosters(ensemble, self.layout.spread, scores, informative, True)
         return ensemble
 
     def _boosters(
@@ -188,10 +191,6 @@ class Setup:
             params |= backend.small_trees(
                 SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_SAMPLE
             )
-        if name == "rank":
-            # It says where a row lies, as mu does, so it must not overrule mu's constraints.
-            of_mu = {**config.params, **config.overrides.get("mu", {})}
-            params |= {key: of_mu[key] for key in of_mu.keys() & {"monotone_constraints"}}
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
         params = rules.in_units(params, ensemble.unit)
         if name == self.loss.parameters[0] and rows == all_rows and self.seed == (config.seed or 0):
