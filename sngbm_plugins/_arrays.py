@@ -91,6 +91,13 @@ def blocks(values: Array, size: int = 32_768) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(values), size)]
 
 
+def by_column(function: np.ufunc, X: Array, **options: Any) -> Array:
+    """`function.reduce` over the rows. NumPy is ten times quicker on many short rows at a time."""
+    whole = len(X) - len(X) % 64
+    partly = function.reduce(X[:whole].reshape(whole // 64, 64, X.shape[1]), **options)
+    return function.reduce(np.concatenate([partly, X[whole:]]), **options)
+
+
 def dot(*vectors: Array) -> float:
     """The sum of the products, outside BLAS, whose threads would fight the boosters'."""
     return float(np.einsum(",".join("i" * len(vectors)), *vectors))

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from .._arrays import Array, Raw, blocks, entries, times
+from .._arrays import Array, Raw, blocks, by_column, entries, times
 from .._calibration.widening import DOUBT
 from .._collective import Collective
 from .._data.schema import Schema
@@ -157,9 +157,9 @@ def learn_familiar(
 ) -> Familiar:
     """`folds` has the masks that gave unseen errors, and `outputs` runs the boosters."""
     is_category = np.array([c.categories is not None or c.holds_codes for c in schema.columns])
-    ends = np.fmin.reduce(X, initial=np.inf), np.fmax.reduce(X, initial=-np.inf)
+    ends = by_column(np.fmin, X, initial=np.inf), by_column(np.fmax, X, initial=-np.inf)
     least, most = (workers.gather(end[None].astype(float)) for end in ends)
-    blanks, rows = workers.sum(np.isnan(X).sum(axis=0)), workers.sum(len(X))
+    blanks, rows = workers.sum(by_column(np.add, np.isnan(X))), workers.sum(len(X))
     was_tested = _tested_on_new_values(X, is_category, folds, workers)
     low, high = least.min(axis=0), most.max(axis=0)
     has_range = ~(is_category | was_tested) & np.isfinite(low) & np.isfinite(high)

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost as xgb
 from scipy import sparse
 
-from ..._arrays import Array, Rows
+from ..._arrays import Array, Rows, by_column
 from ..._collective import Collective
 from ..._data.schema import Schema
 from ..config import ROWS_PER_BIN, SAMPLED_EDGES_ROWS, Config, thread_count
@@ -220,5 +220,5 @@ def bin_rows(
 def _edge_sample(X: Array, weight: Array, size: int, workers: Collective) -> tuple[Array, Array]:
     """A sample, with each column's extremes added so that rare flags and categories get a bin."""
     rows = workers.sample(np.ones(len(X), dtype=bool), size)
-    extremes = np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)
+    extremes = (by_column(end, X, initial=np.nan) for end in (np.fmin, np.fmax))
     return np.vstack([X[rows], *extremes]), np.r_[weight[rows], [weight.mean()] * 2]
