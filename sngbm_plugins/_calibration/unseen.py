@@ -12,9 +12,9 @@ from .._data.targets import Targets
 from .._losses import Loss, make_loss
 from ..families import Family
 
-# Calibration looks at so many rows, and fits the likelihood to a sample of the second number. More
-# would cost time and change little.
-CALIBRATION_ROWS, FITTED_ROWS = 100_000, 20_000
+# Calibration looks at so many rows: all of a table that gets folds, as one large claim more or less
+# moves a total. It fits the likelihood to a sample of the second number, which keeps the extremes.
+CALIBRATION_ROWS, FITTED_ROWS = 150_000, 20_000
 
 
 @dataclass(frozen=True)
