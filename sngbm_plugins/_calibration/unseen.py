@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays import Array, Raw, Rows, dot, random_stream, take
 from .._collective import ALONE
+from .._data.raking import raked
 from .._data.targets import Targets
 from .._losses import Loss, make_loss
 from ..families import Family
@@ -39,11 +40,21 @@ class Unseen:
     on_known_groups: Array | None = None
 
     @classmethod
-    def of(cls, outputs_at: Callable[[Array], Raw], targets: Targets, groups: Any) -> "Unseen":
-        """For a finished model, whose outputs on rows that it has not seen come on demand."""
-        rows = ALONE.sample(targets.weight > 0, CALIBRATION_ROWS)
+    def of(
+        cls,
+        outputs_at: Callable[[Array], Raw],
+        targets: Targets,
+        groups: Any,
+        held_out: Any = True,
+    ) -> "Unseen":
+        """For a finished model, whose outputs on rows that it has not seen come on demand.
+
+        Those are all of the rows, or a random share that was `held_out`.
+        """
+        rows = ALONE.sample((targets.weight > 0) & held_out, CALIBRATION_ROWS)
         codes = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
-        return cls(targets.take(rows), outputs_at(rows), codes)
+        sample = raked(targets, rows, targets.weight > 0, ALONE)
+        return cls(sample, outputs_at(rows), codes)
 
     def as_read_by(self, family: Family) -> tuple[Loss, "Unseen"]:
         """The family's loss, and these rows with the targets as that reads them."""

@@ -97,7 +97,7 @@ def _restated(earlier: Calibration, request: Request, rows: Unseen) -> Calibrati
 
 def _with_level(earlier: Calibration, unseen: Unseen) -> Calibration:
     """Move mu as the outcomes have moved from the earlier distribution's mean."""
-    unseen = unseen.take(thin(np.flatnonzero(np.isfinite(unseen.y)), FITTED_ROWS))
+    unseen = unseen.take(np.isfinite(unseen.y)).thinned(FITTED_ROWS)
     offsets, weight = unseen.targets.offsets, unseen.targets.weight
     with_knots = replace(earlier, shape=earlier.shape or own_shape(earlier.family))
     shapes = with_knots.shapes(earlier.params(unseen.outputs, offsets), offsets)

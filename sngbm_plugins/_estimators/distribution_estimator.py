@@ -1,6 +1,7 @@
 """A distribution from any regressor, by learning its errors on rows that it has not seen."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ from .._risk.dependence import Dependence
 from .._risk.news import News, follow
 from .._training.settings import as_seed, calibration_request, check_calibration
 from .._training.splits import Layout, Split, out_of_fold, place_rows, plan
-from .._training.user_splits import is_off, read_cv
+from .._training.user_splits import is_off, is_simple, read_cv
 from ..families import Family, LogNormal, as_family
 from ..families._location_scale import LocationScale
 from .autolog import without_autolog
@@ -168,7 +169,10 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         calibration = Calibration(family)
         if self.calibration is not None:
             request = self._request(given, family, exposed, scale)
-            calibration, exposed = calibrate(request, _unseen(read, groups, mu, psi), exposed)
+            # The user's own test parts may differ from the other rows, as later months do.
+            alike = read.weight * (is_simple(self.cv) | np.isfinite(psi))
+            unseen = _unseen(replace(read, weight=alike), groups, mu, psi)
+            calibration, exposed = calibrate(request, unseen, exposed)
         validate_data(self, X, skip_check_array=True)
         self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
         self.forecast_scale_, self.exposure_, self.news_ = scale, exposed, News()
@@ -332,8 +336,8 @@ def _read(family: Family, X: Any, y: Any, weight: Any, exposure: Any) -> Targets
 
 def _unseen(targets: Targets, groups: Array | None, mu: Array, psi: Array) -> Unseen:
     """The rows on which psi is known."""
-    known = replace(targets, weight=targets.weight * np.isfinite(psi))
-    return Unseen.of(lambda rows: {"mu": mu[rows], "psi": psi[rows]}, known, groups)
+    outputs = {"mu": mu, "psi": psi}
+    return Unseen.of(partial(take, outputs), targets, groups, np.isfinite(psi))
 
 
 def _fit(estimator: Any, X: Any, y: Array, weight: Array | None, mask: Array) -> Any:

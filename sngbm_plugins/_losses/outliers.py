@@ -12,8 +12,8 @@ MAX_OUTLIERS = 5
 OUTLIER_GAP = 50.0
 
 
-def clip_outliers(y: Array, weight: Array, workers: Collective) -> Array:
-    """Clip the few targets that lie 50 times further out than all the others.
+def without_outliers(y: Array, weight: Array, workers: Collective) -> tuple[Array, int]:
+    """With the few targets clipped that lie 50 times further out than all others, and their count.
 
     A gap is asked for, not a distance, so that a heavy tail is left as it is.
     """
@@ -21,20 +21,27 @@ def clip_outliers(y: Array, weight: Array, workers: Collective) -> Array:
     sample = workers.gather(y[workers.sample(counted, 20_000)])
     most = min(MAX_OUTLIERS, len(sample) // 20)
     if most == 0:
-        return y
+        return y, 0
     centre = np.median(sample)
     distance = np.abs(y - centre) * counted
     kept = min(most + 1, len(y))
     largest = np.sort(workers.gather(np.partition(distance, -kept)[-kept:]))[-most - 1 :]
     gaps = np.flatnonzero((largest[:-1] > 0) & (largest[1:] > OUTLIER_GAP * largest[:-1]))
     if len(gaps) == 0:
-        return y
-    warnings.warn(
-        f"{most - gaps[0]} target(s) lie over {OUTLIER_GAP:g} times further from the median than "
-        "any other. They were clipped to the range of the rest; check them for errors.",
-        stacklevel=2,
-    )
-    return np.clip(y, centre - largest[gaps[0]], centre + largest[gaps[0]])
+        return y, 0
+    return np.clip(y, centre - largest[gaps[0]], centre + largest[gaps[0]]), most - gaps[0]
+
+
+def clip_outliers(y: Array, weight: Array, workers: Collective) -> Array:
+    """The same, with a warning."""
+    y, count = without_outliers(y, weight, workers)
+    if count:
+        warnings.warn(
+            f"{count} target(s) lie over {OUTLIER_GAP:g} times further from the median than any "
+            "other. They were clipped to the range of the rest; check them for errors.",
+            stacklevel=2,
+        )
+    return y
 
 
 def winsorise(z: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from .._arrays import Array, Raw
 from .._calibration.unseen import CALIBRATION_ROWS, Unseen
 from .._collective import Collective
+from .._data.raking import raked
 from .._data.targets import Targets
 from ..families import Family
 from .data import TrainingData
@@ -90,9 +91,11 @@ def out_of_fold_rows(
     data: TrainingData, cv: object, layout: Layout, labels: Array | None, workers: Collective
 ) -> CalibrationRows:
     rows = workers.sample(layout.checked, CALIBRATION_ROWS)
+    # The user's own test parts may differ from the other rows, as later months do.
+    drawn_from = layout.checked if isinstance(cv, Pairs) else data.train.targets.weight > 0
     return CalibrationRows(
         rows,
-        data.train.targets.take(rows),
+        raked(data.train.targets, rows, drawn_from, workers),
         labels=None if labels is None else labels[rows],
         parts=cv.part_of_rows()[rows] if isinstance(cv, Pairs) else None,
         new_groups=data.groups is not None and not (isinstance(cv, Pairs) and cv.parts_groups),
@@ -106,7 +109,8 @@ def eval_rows(
     if held_out := [name for name, count in seen.items() if not count]:
         targets = data.evals[held_out[-1]].targets
         rows = workers.sample(targets.weight > 0, CALIBRATION_ROWS)
-        return CalibrationRows(rows, targets.take(rows), list(seen).index(held_out[-1]))
+        sample = raked(targets, rows, targets.weight > 0, workers)
+        return CalibrationRows(rows, sample, list(seen).index(held_out[-1]))
     if wanted:
         found = "".join(f" {name!r} holds about {n} training rows." for name, n in seen.items())
         warnings.warn(
