@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
-from support import TRAIN, estimator, rmse
+from support import TEST, TRAIN, estimator, rmse
 
 from sngbm_plugins import SNGBMRegressor
 from sngbm_plugins._collective import ALONE
@@ -43,6 +43,19 @@ def test_pauses_double_up_to_a_limit_and_end_with_a_worthwhile_tree():
         backoff.record(round_, worthwhile)
         pauses.append(backoff.until - round_ - 1)
     assert pauses == [0, 1, 3, 7, LONGEST_PAUSE, LONGEST_PAUSE, 0]
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.3])
+def test_stand_ins_that_skip_overfitted_rounds_err_as_the_plain_model_does(backend, rate):
+    # With no calibration, sigma is the size of the stand-ins' errors and nothing else.
+    config = estimator(backend, n_estimators=200, learning_rate=rate, max_depth=6)
+    y, y_new = (rows.mu + (rows.y - rows.mu) / rows.sigma for rows in (TRAIN, TEST))
+    dist = SNGBMRegressor(config, calibration=None).fit(TRAIN.X, y).predict_dist(TEST.X)
+    error = rmse(config.fit(TRAIN.X, y).predict(TEST.X), y_new)
+    # 3.3 standard errors of the ratio of two deviations. The noise itself is 1.
+    allowed = 3.3 * np.sqrt(1 / (2 * len(y)) + 1 / (2 * len(y_new)))
+    assert error > 1 + allowed
+    assert dist.std().mean() == pytest.approx(error, rel=allowed)
 
 
 def test_psi_keeps_few_trees_where_there_is_nothing_to_learn(backend):

@@ -180,7 +180,7 @@ class Backend(Protocol):
         """The parameters with their aliases resolved."""
 
     def small_trees(
-        self, depth: int, leaf_size: int, ridge: int, sample: float
+        self, depth: int, leaf_size: int, ridge: int, columns: float, gain: float
     ) -> dict[str, Any]: ...
 
     def native_params(

@@ -35,9 +35,6 @@ class Booster(ABC):
     unit: float
     # The sum of its trees so far on the scored rows.
     scored_sum: Array
-    # It grows in the rounds that leave this remainder after division by `pace`.
-    pace: int
-    turn: int
     # The last tree's output on the training rows, any scored rows and each eval set.
     outputs: list[Array] = field(default_factory=list, init=False)
 

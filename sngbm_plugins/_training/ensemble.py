@@ -31,6 +31,10 @@ class Ensemble:
     information: float
     # It may grow a tree in one of this many rounds.
     pace: int = 1
+    # A stand-in grows one tree, with a longer step, for every `stride` of the served booster's.
+    stride: int = 1
+    # For this many times as many, once its trees only add noise.
+    noise_stride: int = 1
     steps: list[float] = field(default_factory=list)
 
     # Each booster's `scored_sum` on its test rows, or None once a step has changed that.
@@ -39,7 +43,8 @@ class Ensemble:
     @property
     def due(self) -> list[Booster]:
         """The boosters that grow a tree for the next step."""
-        return [b for b in self.boosters if len(self.steps) % b.pace == b.turn]
+        turn, turns = len(self.steps), self.stride * self.noise_stride
+        return [b for k, b in enumerate(self.boosters) if b.share or (turn - k) % turns == 0]
 
     @property
     def lead(self) -> Booster:
@@ -112,9 +117,11 @@ class Ensemble:
             return
         self._test_sums = None
         for booster in grown:
-            booster.advance(step)
             if not booster.share:
+                # Noise adds up as a random walk does.
+                booster.advance(step * self.stride * self.noise_stride**0.5)
                 continue
+            booster.advance(step)
             on_evals = booster.outputs[len(booster.outputs) - len(self.eval_sums) :]
             for total, output in zip(self.eval_sums, on_evals, strict=True):
                 total += output.astype(float) * (step * self.unit * booster.share)
@@ -129,7 +136,7 @@ class Ensemble:
     def _on_test_rows(self, scored_values: Callable[[Booster], Array]) -> Array:
         """The boosters' values on their own test rows, end to end, and then a 0."""
         testing = (booster for booster in self.boosters if booster.rows.scored is not None)
-        return np.r_[*(scored_values(booster)[booster.rows.is_test] for booster in testing), 0]
+        return np.concatenate([*(scored_values(b)[b.rows.is_test] for b in testing), [0]])
 
 
 def params_at(ensembles: Sequence[Ensemble], rows: Rows) -> dict[str, Array]:

@@ -37,11 +37,10 @@ def grow_trees(
 
     jobs = []
     for e in growing:
-        own_lanes = lanes.assign(
-            [booster.rows.train_count / booster.pace for booster in e.boosters]
-        )
-        for lane, booster in zip(own_lanes, e.boosters, strict=True):
-            if booster in e.due:
+        costs = [b.rows.train_count / (1 if b.share else e.stride) for b in e.boosters]
+        due = e.due
+        for lane, booster in zip(lanes.assign(costs), e.boosters, strict=True):
+            if booster in due:
                 jobs.append((lane, partial(booster.grow, e.name, loss, partial(own_params, e))))
     lanes.run(jobs)
 

@@ -27,6 +27,9 @@ LONGEST_PAUSE = 8
 SETTLED_FALL = 0.1
 # A tree is worth its time if it lowers a row's NLL by this much, times the learning rate.
 WORTHWHILE_GAIN = 5e-4
+# mu's trees only add noise once its out-of-fold error is this share over its least. Its stand-ins
+# then grow up to this many times fewer, as long as a step stays within this learning rate.
+OVERFIT, NOISE_STRIDE, NOISE_RATE = 0.005, 4, 0.6
 
 
 @dataclass
@@ -56,6 +59,7 @@ class OutOfFoldLoop(Lockstep):
         super().__post_init__()
         self._settled = not self.ensembles[0].boosters
         self._backoffs = {ensemble.name: Backoff() for ensemble in self.ensembles[1:]}
+        self._least_error = np.inf
         self._samples: dict[str, tuple[Array, Array, Targets]] = {}
         self._checks: dict[str, tuple[Array, Targets]] = {}
         for name in self.loss.parameters:
@@ -81,6 +85,8 @@ class OutOfFoldLoop(Lockstep):
         step = rate_factor * line_search(terms, self.workers, longest, TOLERANCE, slack)
         first.advance(step)
         self.round += 1
+        if self.loss.least_squares and not all(booster.share for booster in first.boosters):
+            self._spare_the_stand_ins(first)
         for ensemble in others:
             # Only a least-squares mean can do without an intercept that is up to date.
             is_due = self.round % ensemble.pace == 0 or self.round == self.rounds
@@ -96,6 +102,15 @@ class OutOfFoldLoop(Lockstep):
     def unseen_loss(self) -> float:
         value = self.loss.value(self.params(self.checked), self.targets.y[self.checked])
         return self.workers.mean(value, self.targets.weight[self.checked])
+
+    def _spare_the_stand_ins(self, mu: Ensemble) -> None:
+        """They need only err as much as the served booster does, which fewer trees can do too."""
+        if self.round % (mu.stride * mu.noise_stride) == 0:
+            rows, check = self._checks["psi"]
+            error = self.workers.mean(np.abs(mu.at(rows) - check.y), check.weight)
+            self._least_error = min(self._least_error, error)
+            most = np.clip((NOISE_RATE / (mu.learning_rate * mu.stride)) ** 2, 1, NOISE_STRIDE)
+            mu.noise_stride = round(most) if error > (1 + OVERFIT) * self._least_error else 1
 
     def _is_active(self, ensemble: Ensemble) -> bool:
         longest_wait = min(self.rounds / 3, 10 / self.ensembles[0].learning_rate)

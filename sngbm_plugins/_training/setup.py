@@ -21,11 +21,14 @@ from .splits import Layout, Split
 # The first booster sees the target's spread as this, as XGBoost makes no split that gains < 1e-6.
 MAGNIFICATION = 1024
 # A spread takes more rows to learn than a mean, so the other boosters grow small trees: of this
-# depth, each on this share of the rows and columns, with leaves of this many rows or more.
-SMALL_TREE_DEPTH, SMALL_TREE_SAMPLE, LEAF_ROWS = 4, 0.7, 10
-# Beside a config with small steps, blind boosters grow less often and take longer steps, up to
-# the first rate, and the other parameters' boosters up to the second. They keep this many rounds.
-BLIND_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.15, 0.3, 50
+# depth, with this share of the columns at each split, and leaves of this many rows or more.
+SMALL_TREE_DEPTH, SMALL_TREE_COLUMNS, LEAF_ROWS = 4, 0.7, 10
+# psi's gradient has a variance of about 1/2, so by Akaike's criterion a split must gain this much.
+# Splits on noise would get a tree dropped, and with it what it has found of a rare noisy segment.
+SPREAD_SPLIT_GAIN = 1.0
+# Beside a config with small steps, stand-ins grow less often and take longer steps, up to the first
+# rate, and the other parameters' boosters up to the second. They keep this many rounds.
+STAND_IN_RATE, SPREAD_RATE, LEAST_ROUNDS = 0.15, 0.3, 50
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class Setup:
             ensemble = Ensemble(
                 name, [], start[name], offsets[name], list(evals), unit, rate, information, pace
             )
+            ensemble.stride = self._pace(rate, STAND_IN_RATE)
             if given is None or name != first:
                 ensemble.boosters = self.boosters(ensemble, head_start)
             ensembles.append(ensemble)
@@ -124,14 +128,12 @@ class Setup:
         boosters: list[Booster] = []
         for k, split in enumerate(splits):
             rows = self._rows(split, informative, self._also_scored(ensemble.name, k))
-            pace = 1 if split.share else self._pace(ensemble.learning_rate, BLIND_RATE)
             params = self._params(ensemble, rows.train_count, all_rows, k)
-            params["learning_rate"] *= pace
             grower = self.binned.grower(params, rows.train, rows.scored)
             earlier = head_start.by_booster[k] if head_start else np.broadcast_to(0.0, len(y))
             scored_sum = np.empty(0) if rows.scored is None else earlier[rows.scored].copy()
             weight = self._weight(is_first, rows)
-            common = grower, rows, weight, split.share, ensemble.unit, scored_sum, pace, k % pace
+            common = grower, rows, weight, split.share, ensemble.unit, scored_sum
             train_sum = ensemble.offset[rows.train] + earlier[rows.train]
             if least_squares:
                 residual = (train_sum + ensemble.intercept - y[rows.train]) / ensemble.unit
@@ -186,11 +188,10 @@ class Setup:
         else:
             # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
             row = np.clip(4 * ensemble.information, 0.1, 1)
-            # A ridge holds small leaves back. A large least leaf would hide a rare segment.
-            ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows), LEAF_ROWS, 100)
-            params |= backend.small_trees(
-                SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_SAMPLE
-            )
+            # A ridge holds small leaves back. A large one, or a large least leaf, hides a segment.
+            ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows), LEAF_ROWS, 40)
+            sizes = SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_COLUMNS
+            params |= backend.small_trees(*sizes, SPREAD_SPLIT_GAIN * (name == "psi"))
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
         params = rules.in_units(params, ensemble.unit)
         if name == self.loss.parameters[0] and rows == all_rows and self.seed == (config.seed or 0):

@@ -170,15 +170,16 @@ def make_estimator(config: Config) -> lgb.LGBMRegressor:
     return lgb.LGBMRegressor(**{own_name.get(name, name): value for name, value in params.items()})
 
 
-def small_trees(depth: int, leaf_size: int, ridge: int, sample: float) -> dict[str, Any]:
+def small_trees(
+    depth: int, leaf_size: int, ridge: int, columns: float, gain: float
+) -> dict[str, Any]:
     return {
         "max_depth": depth,
         "num_leaves": 2**depth,
         "min_data_in_leaf": leaf_size,
         "lambda_l2": ridge,
-        "bagging_fraction": sample,
-        "bagging_freq": 1,
-        "feature_fraction_bynode": sample,
+        "min_gain_to_split": gain,
+        "feature_fraction_bynode": columns,
     }
 
 

@@ -11,13 +11,13 @@ RULES = Rules(
             bagging_fraction bagging_freq bagging_seed feature_fraction feature_fraction_bynode
             feature_fraction_seed extra_trees extra_seed path_smooth boosting data_sample_strategy
             top_rate other_rate use_quantized_grad num_grad_quant_bins quant_train_renew_leaf
-            stochastic_rounding""",
+            stochastic_rounding tree_learner top_k""",
         FIRST="""monotone_constraints monotone_constraints_method monotone_penalty lambda_l1
             min_gain_to_split max_delta_step forcedsplits_filename cegb_tradeoff cegb_penalty_split
             cegb_penalty_feature_lazy cegb_penalty_feature_coupled""",
         ALL="""learning_rate interaction_constraints feature_contri min_data_per_group
             max_cat_threshold cat_l2 cat_smooth max_cat_to_onehot deterministic force_col_wise
-            force_row_wise histogram_pool_size tree_learner top_k verbosity gpu_platform_id
+            force_row_wise histogram_pool_size verbosity gpu_platform_id
             gpu_device_id gpu_device_id_list gpu_use_dp num_gpu""",
         BINS="""max_bin max_bin_by_feature min_data_in_bin bin_construct_sample_cnt
             data_random_seed is_enable_sparse enable_bundle use_missing zero_as_missing

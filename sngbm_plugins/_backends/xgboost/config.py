@@ -189,13 +189,15 @@ def make_estimator(config: Config) -> xgb.XGBRegressor:
     return xgb.XGBRegressor(**params)
 
 
-def small_trees(depth: int, leaf_size: int, ridge: int, sample: float) -> dict[str, Any]:
+def small_trees(
+    depth: int, leaf_size: int, ridge: int, columns: float, gain: float
+) -> dict[str, Any]:
     return {
         "max_depth": depth,
         "min_child_weight": leaf_size,
         "reg_lambda": ridge,
-        "subsample": sample,
-        "colsample_bynode": sample,
+        "gamma": gain,
+        "colsample_bynode": columns,
     }
 
 
