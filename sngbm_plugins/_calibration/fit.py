@@ -87,7 +87,8 @@ def _with_shapes(
     has_terms = mode == "auto" and not constrained
     grow_rank = grow_rank if has_terms and moves else None
     # From as many rows as mu had, the rank booster may know what mu does not. The test must see it.
-    if grow_rank and not unseen.is_small_share:
+    # Under a constraint it does not, as the gap between two monotone boosters is not monotone.
+    if grow_rank and not (unseen.is_small_share or request.monotone):
         unseen, grow_rank = unseen.with_output("rank", grow_rank()), None
     if not support.masses and mode != "monotone":
         shared = fit_one_shape(fitted, Sample.of(unseen, fitted))

@@ -194,11 +194,15 @@ class Likelihood:
         return float(np.minimum(self._weight * gains, most).sum() - theta @ theta / 2)
 
     def promise(self) -> float:
-        """By how much one Newton step would beat the start on new rows: Rao's score test."""
+        """By how much one Newton step would beat the start on new rows: Rao's score test.
+
+        It is cut by its standard error, that of a noncentral chi-squared.
+        """
         whiten = self.whitening(zero := np.zeros(self.size))
         step = whiten @ self(zero)[1]
         # Akaike's correction, with the number of coefficients that the rows can settle.
-        return float(step @ step / 2 - (self.size - np.sum(whiten**2)))
+        gain = step @ step / 2 - (settled := self.size - np.sum(whiten**2))
+        return float(gain - np.sqrt(max(2 * gain + 1.5 * settled, 0)))
 
 
 def _passed(curve: Curve, place: Array) -> Array:
