@@ -1,5 +1,7 @@
 """A small booster on the rank of y, for calibration to use where the shape varies by row."""
 
+import math
+
 import numpy as np
 
 from .._arrays import Array
@@ -32,9 +34,10 @@ def grow_rank(
     all_y, all_mu, all_weights = map(workers.gather, (y[rows], mu[informative[checked]], weight))
     scores = _standard_scores(y, all_y, all_weights)
     places = _standard_scores(all_mu, all_mu, all_weights)
-    correlation = np.average(places * workers.gather(scores[rows]), weights=all_weights)
+    explained = np.average(places * workers.gather(scores[rows]), weights=all_weights) ** 2
     rate, rounds = THOROUGH if setup.config.automatic else QUICK
-    ensemble = setup.rank_ensemble(scores, informative, rate, _depth(correlation, len(all_y)))
+    depth = _depth(len(all_y) * explained / max(1 - explained, 1e-12))
+    ensemble = setup.rank_ensemble(scores, informative, rate, depth)
     least, kept, output = np.inf, 0, np.empty(0)
     while len(ensemble.steps) < min(rounds, kept + PATIENCE):
         grow_trees([ensemble], [ensemble], setup.loss, lanes)
@@ -53,11 +56,10 @@ def _standard_scores(values: Array, sample: Array, weight: Array) -> Array:
     return (normal_scores(values, sample, weight) - mean) / max(deviation, 1e-6)
 
 
-def _depth(correlation: float, rows: int) -> int:
-    """That of trees with as many leaves as mu's `correlation` with the ranks can fill.
+def _depth(information: float) -> int:
+    """That of trees with as many leaves as the rows, times their signal over noise, can fill.
 
     More would fit noise, and stop the booster before it has learnt a rare segment. As with a
     histogram's bins (Scott, 1979), their number grows as the cube root of the information.
     """
-    leaves = np.cbrt(rows * correlation**2 / max(1 - correlation**2, 1e-12)) / 2
-    return round(np.log2(np.clip(leaves, 2, 2**SMALL_TREE_DEPTH)))
+    return math.ceil(np.log2(np.clip(np.cbrt(information) / 4, 2, 2**SMALL_TREE_DEPTH)))

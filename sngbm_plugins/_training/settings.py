@@ -20,7 +20,7 @@ from ..families import Family, LogNormal, Normal, as_family
 from .user_splits import is_off, is_simple
 
 AUTOMATIC = Config("xgboost", {}, rounds=3_000, learning_rate=0.1, automatic=True)
-AUTOMATIC_STOPPING = Stopping(patience=12, min_delta=0.0018)
+AUTOMATIC_STOPPING = Stopping(patience=12, min_delta=0.0008)
 # Beside squared error, the objective under which each family's mu is trained in lockstep.
 OWN_OBJECTIVES = {"poisson": "poisson", "negative_binomial": "poisson", "gamma": "gamma"}
 
