@@ -13,6 +13,7 @@ from xgboost import XGBRegressor
 
 from sngbm_plugins import SNGBMRegressor, families, metrics, portfolio, validation
 from sngbm_plugins.datasets import make_forecast_task
+from sngbm_plugins.forecast import PanelForecaster
 
 CONFIG = XGBRegressor(n_estimators=60, learning_rate=0.15, max_depth=5)
 LEVELS = np.linspace(0.05, 0.95, 10)
@@ -69,7 +70,11 @@ def texas_book():
     model, X, y, origin, entity, _ = as_task(panel)
     cv = validation.PeriodSplit(origin, 22, test_size=1)
     rows = validation.backtest(model, X, y, cv=cv, groups=entity, verbose=False)
-    rows = rows.assign(origin=origin[rows.index], horizon=1)
+    report_book("a plain model", rows.assign(origin=origin[rows.index], horizon=1))
+    report_book("the forecaster", PanelForecaster(horizon=1).backtest(panel, origins=22, refits=22))
+
+
+def report_book(name, rows):
     held, widths = [], []
     for month in np.unique(rows.origin)[4:]:
         now = rows[rows.origin == month]
@@ -77,9 +82,8 @@ def texas_book():
         held.append(metrics.coverage([now.y.sum()], total))
         widths.append(np.ptp(total.interval(0.9)) / 2 / total.mean()[0])
     errors = (rows.groupby("origin").y.sum() / rows.groupby("origin")["mean"].sum() - 1)[4:]
-    print(f"Texas's book: {sum(held):.0f} of {len(held)} hold, at ±{np.mean(widths):.1%}")
+    print(f"Texas's book by {name}: {sum(held):.0f} of {len(held)} hold, at ±{np.mean(widths):.1%}")
     print(f"Its errors have a root mean square of {np.sqrt(np.mean(errors**2)):.1%}")
-    return rows
 
 
 def replay():
