@@ -82,6 +82,32 @@ def test_very_rare_losses_fall_on_the_rows_at_risk(backend):
     assert share == pytest.approx(true_share, abs=chance(200, share=true_share))
 
 
+@pytest.mark.parametrize("rows", [300, 1_000])
+def test_noise_on_the_log_scale_does_not_raise_the_total(rows):
+    # An overfitted mu spreads the logs too far, and widens sigma too. Both multiply the mean.
+    rng, found = np.random.default_rng(0), []
+    for _ in range(10):
+        X, X_new = rng.normal(size=(rows, 4)), rng.normal(size=(4_000, 4))
+        y = (rng.random(rows) < 0.05) * rng.lognormal(5 + 0.5 * X[:, 0].clip(-2, 2), 0.8)
+        model = SNGBMRegressor(default_config("xgboost"), distribution="zero_inflated_lognormal")
+        found.append(model.fit(X, y).predict(X_new).mean() / y.mean())
+    # Against the training rows' total, whose chance the model shares.
+    assert np.mean(found) == pytest.approx(1, abs=0.15)
+
+
+def test_a_total_that_is_too_far_off_to_be_matched_is_still_moved():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(4):
+        X, X_new = rng.normal(size=(2, 1_000, 4))
+        y = (rng.random(len(X)) < 0.04) * rng.lognormal(5, 0.6, len(X))
+        # An offset that has nothing to do with y. The boosters take it at its word.
+        offset = np.where(rng.random(len(X)) < 0.25, -5, rng.normal(2, 1, len(X)))
+        model = SNGBMRegressor(default_config("xgboost"), distribution="zero_inflated_lognormal")
+        model.fit(X, y, base_margin=offset)
+        found.append(model.predict(X_new, base_margin=offset).mean() / y.mean())
+    assert max(found) < 3
+
+
 def test_the_share_of_rare_events_with_a_long_tail():
     rng = np.random.default_rng(0)
     X = features(100_000, rng)

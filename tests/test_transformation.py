@@ -48,7 +48,7 @@ def test_the_gradient_matches_numerical_derivatives(case):
 
 def test_the_likelihood_is_that_of_the_distribution_that_is_served(case, monkeypatch):
     # The charge for a large jump belongs to the prior.
-    monkeypatch.setattr(module, "FREE_JUMP", np.inf)
+    monkeypatch.setattr(module, "TAIL_SCORE", np.inf)
     likelihood, theta, plain, outputs, targets, weight = case
 
     def served(theta):

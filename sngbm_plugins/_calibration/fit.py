@@ -17,7 +17,7 @@ from .likelihood import Likelihood
 from .one_shape import fit_one_shape, suffices
 from .sample import Sample
 from .support import Support
-from .total import with_right_total
+from .total import has_right_total, with_right_total
 from .unseen import Unseen
 
 # If this share of the rows lie on one point mass, psi mostly learns where the boosters for mu have
@@ -92,7 +92,7 @@ def _with_shapes(
         unseen, grow_rank = unseen.with_output("rank", grow_rank()), None
     if not support.masses and mode != "monotone":
         shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
-        if mode != "auto" or suffices(shared, Sample.of(unseen, shared), moves):
+        if mode != "auto" or _describes(shared, unseen):
             return shared, unseen
 
     unseen = unseen.with_output("rank", grow_rank()) if grow_rank else unseen
@@ -108,6 +108,15 @@ def _with_shapes(
     start = with_terms(start, sample, moves) if has_terms else start
     likelihood = Likelihood(start, sample, support)
     return replace(fitted, transformation=likelihood.transformation(likelihood.maximum())), unseen
+
+
+def _describes(shared: Calibration, unseen: Unseen) -> bool:
+    """Whether one shape will do."""
+    if not suffices(shared, Sample.of(unseen, shared), not unseen.knows_more):
+        return False
+    # On logs, noise in mu or psi that costs the likelihood little still multiplies the mean.
+    has_total = works_on_logs(shared.family) and unseen.targets.y.ndim == 1
+    return not has_total or has_right_total(_for_new_rows(shared, unseen), unseen)
 
 
 def _for_new_rows(fitted: Calibration, unseen: Unseen) -> Calibration:

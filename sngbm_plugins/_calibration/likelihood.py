@@ -9,7 +9,7 @@ from scipy import linalg, optimize
 from .._arrays import Array, dot, thin
 from .._distributions.warped_normal import FAR, LOG_SQRT_2PI, log_normal_mass
 from .sample import Sample
-from .support import Support
+from .support import TAIL_SCORE, Support
 from .transformation import Curve, Transformation, hats
 
 # Prior deviations of the log slopes, for a change of: both curves, one curve, a smooth stretch of
@@ -19,9 +19,6 @@ SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.15, 0.15, 0.1, 0, 1.0]])
 SHIFT_PRIORS = (3.0, 0.9, 1.5, 0.2)
 # A smooth stretch is a hat function around one of these normal scores.
 STRETCHES = np.linspace(-2.5, 2.5, 5)
-# Where no outcome has passed an inner point mass, nothing would bound h's jump there. This one
-# leaves a row as sure of the mass as any sample can show, and a larger one is charged for.
-FREE_JUMP = 7.0
 # So many rows' gradients tell the optimiser the curvature well enough.
 CURVATURE_ROWS = 1_000
 # The tables are most of the work, and this halves it.
@@ -124,7 +121,9 @@ class Likelihood:
         np.exp(slopes, out=slopes)
         rates, spans = slopes.take(self._cells) * self._rates, slopes[:, exact:] * self._spans
         jumps = slopes[self._masses] * self._jumps
-        excess = np.maximum(jumps - FREE_JUMP, 0)
+        # Where no outcome has passed an inner point mass, nothing else would bound h's jump there.
+        # One from tail to tail leaves a row as sure of the mass as any sample can show.
+        excess = np.maximum(jumps - 2 * TAIL_SCORE, 0)
         by_slope = np.multiply(slopes, self._heights, out=slopes)
         h = (by_slope.sum(axis=0) - shift @ self._shift_terms).astype(float)
 

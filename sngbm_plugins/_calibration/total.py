@@ -8,11 +8,25 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from .._arrays import Affine, dot
+from .._arrays import Affine, Array, dot
 from ..families._location_scale import LocationScale
 from .calibration import MU_FACTOR, Calibration, works_on_logs
 from .corrections import beyond_chance
 from .unseen import FITTED_ROWS, Unseen
+
+# One shape is kept only if its total misses that of the unseen rows by less than this share.
+TOTAL_TOLERANCE = 0.05
+
+
+def _outcomes(fitted: Calibration, unseen: Unseen) -> Array:
+    return np.exp(unseen.y) if works_on_logs(fitted.family) else unseen.y
+
+
+def has_right_total(fitted: Calibration, unseen: Unseen) -> bool:
+    """This is no test of significance, as too heavy a tail would be its own excuse."""
+    targets = (unseen := unseen.thinned(FITTED_ROWS)).targets
+    total = dot(targets.weight, fitted.predict(unseen.outputs, targets.offsets))
+    return abs(total / dot(targets.weight, _outcomes(fitted, unseen)) - 1) < TOTAL_TOLERANCE
 
 
 def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
@@ -21,7 +35,7 @@ def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
     weight, offsets = unseen.targets.weight, unseen.targets.offsets
     dist = fitted.in_blocks(unseen.outputs, offsets)
     means = dist.mean()
-    gaps = weight * ((np.exp(unseen.y) if works_on_logs(fitted.family) else unseen.y) - means)
+    gaps = weight * (_outcomes(fitted, unseen) - means)
     if model is not None and fitted.support.is_zero_or_more:
         # The chance of 0 is known far better than the sizes' tail, so the sizes take the gap.
         stretch = model.stretch * (1 + gaps.sum() / dot(weight, means))
@@ -38,9 +52,10 @@ def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
 
         wanted = total(0.0) + gaps.sum()
         found = optimize.root_scalar(lambda s: total(s) - wanted, x0=0.0, x1=0.02, xtol=0.01)
-        shift = np.clip(found.root, -2, 2) if found.converged else 0.0
-        fitted = replace(fitted, transformation=model.shifted(shift))
-        return fitted if abs(shift) < 0.1 else with_right_total(fitted, unseen)
+        fitted = replace(fitted, transformation=model.shifted(shift := np.clip(found.root, -2, 2)))
+        # The few rows misjudge a long shift. One that does not converge has gone as far as it may.
+        is_done = abs(shift) < 0.1 or not found.converged
+        return fitted if is_done else with_right_total(fitted, unseen)
     if not beyond_chance(gaps.sum(), unseen.standard_error(gaps)):
         return fitted
     error = unseen.standard_error(gaps, dot(weight, weight, dist.var()))
