@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ._arrays import Array, take
+from ._estimators.fitted import as_local
 from ._estimators.frozen import frozen_parts, pipeline_parts
-from ._estimators.regressor import SNGBMRegressor, as_local
+from ._estimators.regressor import SNGBMRegressor
 from ._model.served import Served
 from .forecast import PanelForecaster
 

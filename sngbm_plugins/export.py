@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from ._backends import BACKENDS
 from ._backends.protocol import Forest
 from ._data.targets import EXPOSURE
+from ._estimators.fitted import as_local
 from ._estimators.frozen import refuse_steps
 from ._estimators.mixin import as_levels
-from ._estimators.regressor import as_local
 from ._export.formulas import mean_and_quantiles
 from ._export.graph import Graph
 from ._model.file import write_whole

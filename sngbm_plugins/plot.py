@@ -13,9 +13,9 @@ from scipy import stats
 from . import explain, metrics
 from ._data.targets import as_vector
 from ._distributions.predictive import Predictive
+from ._estimators.fitted import as_local
 from ._estimators.mixin import as_levels
 from ._estimators.records import as_distribution
-from ._estimators.regressor import as_local
 
 __all__ = [
     "accuracy_by_uncertainty",

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from .._model.file import read_model
 from ..forecast import PanelForecaster
-from .regressor import from_model
+from .fitted import from_model
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:

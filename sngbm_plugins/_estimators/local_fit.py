@@ -34,6 +34,7 @@ def fit_local(
     frozen = None if frozen is None else backend.FORECASTER.of(frozen)
     X = through_steps(estimator, X)
     if earlier is not None:
+        earlier.check(config, family)
         schema = earlier.model.schema
     elif frozen is not None:
         schema = frozen_schema(X, frozen, config)

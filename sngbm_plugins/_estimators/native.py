@@ -25,7 +25,8 @@ from .._training.user_splits import read_cv
 from ..families import Family
 from .autolog import without_autolog
 from .fit_arguments import eval_names, read_groups
-from .regressor import SNGBMRegressor, from_model
+from .fitted import from_model
+from .regressor import SNGBMRegressor
 
 _CONTINUE = (
     "a matrix cannot show which rows the earlier model saw; continue with SNGBMRegressor.fit"

@@ -11,7 +11,6 @@ import xgboost as xgb
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import r2_score
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Raw
@@ -190,7 +189,7 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         }
         fit_args = one_name_each(fit_args)
         if "xgb_model" in fit_args:
-            fit_args["xgb_model"] = _as_earlier(fit_args["xgb_model"], settings)
+            fit_args["xgb_model"] = _as_earlier(fit_args["xgb_model"])
         # The one assignment, so a fit that fails leaves an earlier model whole.
         self.model_ = fit_local(X, y, self.estimator, settings, fit_args)
         return self
@@ -499,42 +498,15 @@ class SNGBMRegressor(DistributionMixin, RegressorMixin, BaseEstimator):
         return tags
 
 
-def _as_earlier(earlier: Any, settings: Settings) -> Earlier:
+def _as_earlier(earlier: Any) -> Earlier:
+    """Read the argument `xgb_model`."""
     if isinstance(earlier, str | os.PathLike):
-        earlier = from_model(*read_model(earlier))
-    if not isinstance(earlier, SNGBMRegressor):
-        raise TypeError(
-            "xgb_model and init_model take a fitted SNGBMRegressor or its file. A plain booster "
-            "has seen its rows, so errors on them would make the intervals too narrow; on new "
-            "rows, pass its predictions as base_margin."
-        )
-    model = earlier._model
-    if model.given or settings.config.by_backend:
-        raise ValueError(
-            "xgb_model and init_model need a mean that is trained in lockstep, both times."
-        )
-    was, now = (model.backend, model.family.name), (settings.config.backend, settings.family.name)
-    if was != now:
-        raise ValueError(f"A model of {was} cannot be continued as {now}.")
-    return Earlier(model, earlier._settings({}).config)
-
-
-def as_local(model: Any) -> SNGBMRegressor:
-    """A fitted SNGBMRegressor, from one or from its Spark or Dask twin."""
-    if isinstance(model, Pipeline):
-        raise TypeError(
-            "A Pipeline's steps are Python objects. Pass pipeline[-1], which takes the features "
-            "that pipeline[:-1].transform(X) gives."
-        )
-    local = model.to_local() if hasattr(model, "to_local") else model
-    if not isinstance(local, SNGBMRegressor):
-        raise TypeError(f"Expected a fitted SN-GBM model, not {type(model).__name__}.")
-    check_is_fitted(local)
-    return local
-
-
-def from_model(model: Model, arguments: Mapping[str, Any]) -> SNGBMRegressor:
-    """A fitted estimator around a model that was trained or stored elsewhere."""
-    regressor = SNGBMRegressor(**arguments)
-    regressor.model_ = model
-    return regressor
+        model, arguments = read_model(earlier)
+        return Earlier(model, SNGBMRegressor(**arguments)._settings({}).config)
+    if isinstance(earlier, SNGBMRegressor):
+        return Earlier(earlier._model, earlier._settings({}).config)
+    raise TypeError(
+        "xgb_model and init_model take a fitted SNGBMRegressor or its file. A plain booster has "
+        "seen its rows, so errors on them would make the intervals too narrow; on new rows, pass "
+        "its predictions as base_margin."
+    )

@@ -10,6 +10,7 @@ from .._arrays import Array
 from .._backends import BACKENDS
 from .._backends.config import Config, Scope
 from .._model.model import Model
+from ..families import Family
 from .data import TrainingData
 from .setup import HeadStart
 from .splits import Layout
@@ -24,6 +25,16 @@ class Earlier:
 
     model: Model
     config: Config
+
+    def check(self, now: Config, family: Family) -> None:
+        """Refuse a fit that cannot continue this model."""
+        if self.model.given or now.by_backend:
+            raise ValueError(
+                "xgb_model and init_model need a mean that is trained in lockstep, both times."
+            )
+        was, wanted = (self.model.backend, self.model.family.name), (now.backend, family.name)
+        if was != wanted:
+            raise ValueError(f"A model of {was} cannot be continued as {wanted}.")
 
     def head_starts(
         self,

@@ -15,8 +15,9 @@ from .._arrays import Array
 from .._backends import BACKENDS
 from .._cluster.worker import Job, refuse_given_mean
 from .._estimators.fit_arguments import PER_EVAL_SET, eval_sets, one_name_each
+from .._estimators.fitted import from_model
 from .._estimators.mixin import as_levels
-from .._estimators.regressor import SNGBMRegressor, from_model
+from .._estimators.regressor import SNGBMRegressor
 from .._model.file import from_bytes
 from ..families import Family
 from .launch import launch

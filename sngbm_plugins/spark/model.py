@@ -10,8 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from .._arrays import Array
+from .._estimators.fitted import from_model
 from .._estimators.mixin import as_levels
-from .._estimators.regressor import SNGBMRegressor, from_model
+from .._estimators.regressor import SNGBMRegressor
 from .._model.file import from_bytes
 from .columns import feature_columns, number, offset_columns, to_matrix
 from .params import SNGBMParams
