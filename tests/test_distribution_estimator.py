@@ -1,13 +1,20 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
-from support import TEST, TRAIN, covered, sample
+from support import TEST, TRAIN, chance, covered, sample
 
-from sngbm_plugins import DistributionEstimator, metrics
+from sngbm_plugins import DistributionEstimator, SNGBMRegressor, metrics
 
 BOOSTING = HistGradientBoostingRegressor(max_iter=40, max_depth=3, learning_rate=0.2)
 
@@ -54,3 +61,53 @@ def test_groups_lognormal_and_calibrate():
 def test_refusals(arguments):
     with pytest.raises(ValueError, match=r"off|poisson"):
         DistributionEstimator(BOOSTING, **arguments).fit(TRAIN.X, TRAIN.y)
+
+
+def as_held(X, form):
+    """The rows in some form, and a regressor for it that memorises them."""
+    tree = DecisionTreeRegressor(random_state=0)
+    if form in ("array", "sparse"):
+        return sparse.csr_array(X) if form == "sparse" else X, tree
+    frame = pd.DataFrame(X).add_prefix("x").assign(note=[f"row {x:.6f}" for x in X[:, 0]])
+    frame = frame.assign(day=pd.Timestamp("2020-01-01"), tags=[["a", "b"]] * len(X))
+    numbers = ColumnTransformer([("numbers", "passthrough", list(range(X.shape[1])))])
+    return pl.from_pandas(frame) if form == "polars" else frame, make_pipeline(numbers, tree)
+
+
+@pytest.mark.parametrize("cv", ["auto", KFold(5)])
+@pytest.mark.parametrize("form", ["array", "sparse", "pandas", "polars"])
+def test_copies_of_a_row_stay_on_one_side(form, cv):
+    rows = np.random.default_rng(0).permutation(np.tile(np.arange(1_500), 2))
+    X, tree = as_held(TRAIN.X[rows], form)
+    model = DistributionEstimator(tree, cv=cv).fit(X, TRAIN.y[rows])
+    dist = model.predict_dist(as_held(TEST.X, form)[0])
+    assert covered(dist, TEST.y) == pytest.approx(0.9, abs=chance(1_500, len(TEST.y)))
+
+
+def test_splits_with_nothing_but_copies_to_train_on_are_named():
+    X, y = np.tile(TRAIN.X, (2, 1)), np.tile(TRAIN.y, 2)
+    with pytest.warns(UserWarning, match="only on copies"):
+        DistributionEstimator(LinearRegression(), cv=KFold(2)).fit(X, y)
+    with pytest.raises(ValueError, match="only on copies"):
+        SNGBMRegressor(cv=KFold(2)).fit(X, y)
+
+
+def test_the_features_may_be_texts():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(5, size=4_000)
+    texts, y = [f"order {i} " + "late " * n for i, n in enumerate(counts)], rng.normal(counts)
+    words = make_pipeline(CountVectorizer(vocabulary=["late"]), LinearRegression())
+    model = DistributionEstimator(words).fit(texts[:2_000], y[:2_000])
+    dist = model.predict_dist(texts[2_000:])
+    assert covered(dist, y[2_000:]) == pytest.approx(0.9, abs=chance(2_000, 2_000))
+
+
+@pytest.mark.parametrize("form", ["array", "sparse", "pandas", "polars"])
+def test_calibrate_refuses_the_training_rows_and_takes_new_ones(form):
+    X, tree = as_held(TRAIN.X, form)
+    model = DistributionEstimator(tree).fit(X, TRAIN.y)
+    with pytest.raises(ValueError, match="was trained on about"):
+        model.calibrate(as_held(TRAIN.X[:1_000], form)[0], TRAIN.y[:1_000])
+    new = as_held(TEST.X, form)[0]
+    dist = model.calibrate(new, TEST.y).predict_dist(new)
+    assert covered(dist, TEST.y) == pytest.approx(0.9, abs=chance(len(TRAIN.y), len(TEST.y)))

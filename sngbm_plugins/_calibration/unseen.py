@@ -13,8 +13,8 @@ from .._data.targets import Targets
 from .._losses import Loss, make_loss
 from ..families import Family
 
-# Calibration looks at so many rows: all of a table that gets folds, as one large claim more or less
-# moves a total. It fits the likelihood to a sample of the second number, which keeps the extremes.
+# Calibration looks at so many rows, as one large claim more or less moves a total. It fits the
+# likelihood to a sample of the second number, which keeps the extremes.
 CALIBRATION_ROWS, FITTED_ROWS = 150_000, 20_000
 
 

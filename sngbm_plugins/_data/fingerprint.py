@@ -1,5 +1,6 @@
 """Enough about the training rows to recognise them later, without storing any."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -102,11 +103,13 @@ class Fingerprint:
         return round(min(share, 1) * workers.count(counted))
 
 
-def seen_rows_message(seen: int, rows: int) -> str:
-    return (
-        f"The model was trained on about {seen} of these {rows} rows. Its errors on them are too "
-        "small, and the intervals would be too. Pass only rows that it has not seen."
-    )
+def refuse_seen(fingerprints: Sequence[Any], X: Any, y: Array, counted: Array) -> None:
+    if seen := max((fingerprint.seen(X, y, counted) for fingerprint in fingerprints), default=0):
+        raise ValueError(
+            f"The model was trained on about {seen} of these {counted.sum()} rows. Its errors on "
+            "them are too small, and the intervals would be too. Pass only rows that it has not "
+            "seen."
+        )
 
 
 def _as_float32(values: Array) -> Array:

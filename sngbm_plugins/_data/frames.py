@@ -83,6 +83,31 @@ def take_rows(X: Any, rows: Array) -> Any:
     return X.tocsr()[rows] if sparse.issparse(X) else np.asarray(X)[rows]
 
 
+def as_numbers(X: Any) -> Any:
+    """A matrix that tells rows apart, from any kind of X. What is no number becomes a hash."""
+    if sparse.issparse(X):
+        return sparse.csr_matrix(X)
+    if (frame := _as_frame(X)) is None:
+        columns = list(_check_matrix(np.asarray(X).reshape(row_count(X), -1), None).T)
+    else:
+        columns = [column.to_numpy() for column in frame.iter_columns()]
+
+    def numbers(values: Array) -> Array:
+        if values.ndim == 1 and values.dtype.kind in "biuf":
+            return values
+        text = np.array([str(value) for value in values], dtype=object)
+        return pd.util.hash_array(text) >> np.uint64(40)
+
+    return np.stack([numbers(column) for column in columns], axis=1, dtype=np.float32)
+
+
+def to_dense(X: Any, absent: float) -> Array:
+    """A sparse matrix, with this value for its absent entries."""
+    cells, dense = X.tocoo(), np.full(X.shape, absent, X.dtype)
+    dense[cells.row, cells.col] = cells.data
+    return dense
+
+
 def column_of(X: Any, name: str) -> Any:
     """A frame's column of this name."""
     if (frame := _as_frame(X)) is None or name not in frame.columns:

@@ -1,5 +1,6 @@
 """A distribution from any regressor, by learning its errors on rows that it has not seen."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -17,7 +18,9 @@ from .._calibration.fit import Request
 from .._calibration.unseen import Unseen
 from .._calibration.update import Step
 from .._collective import ALONE
-from .._data.frames import encode, row_count, take_rows
+from .._data.fingerprint import Fingerprint, refuse_seen
+from .._data.frames import as_numbers, encode, row_count, take_rows
+from .._data.repeats import copy_keys
 from .._data.targets import EXPOSURE, Targets, check_targets, read_offsets, read_targets
 from .._distributions.predictive import Predictive
 from .._losses import make_loss
@@ -29,8 +32,8 @@ from .._model.served import Served, calibrate, sizes
 from .._risk.dependence import Dependence
 from .._risk.news import News, follow
 from .._training.settings import as_seed, calibration_request, check_calibration
-from .._training.splits import Layout, Split, out_of_fold, place_rows, plan
-from .._training.user_splits import is_off, is_simple, read_cv
+from .._training.splits import Layout, Split, lay_out, out_of_fold
+from .._training.user_splits import ONLY_COPIES, Pairs, is_off, read_cv
 from ..families import Family, LogNormal, as_family
 from ..families._location_scale import LocationScale
 from .autolog import without_autolog
@@ -155,7 +158,7 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         read = exposed.for_boosting(given, family) if exposed else given
         loss, targets = make_loss(family, read, ALONE, robust=True)
         groups = read_groups(groups, len(targets))
-        layout = self._layout(X, targets, groups)
+        layout, fingerprint = self._split(X, given.y, targets, groups)
         targets = replace(targets, y=targets.y - targets.offsets.get("mu", 0.0))
         weight = None if sample_weight is None and (targets.weight == 1).all() else targets.weight
         scale = None
@@ -169,19 +172,26 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         calibration = Calibration(family)
         if self.calibration is not None:
             request = self._request(given, family, exposed, scale)
-            # The user's own test parts may differ from the other rows, as later months do.
-            alike = read.weight * (is_simple(self.cv) | np.isfinite(psi))
-            unseen = _unseen(replace(read, weight=alike), groups, mu, psi)
+            population = replace(read, weight=read.weight * layout.population)
+            unseen = _unseen(population, layout.labels, mu, psi)
             calibration, exposed = calibrate(request, unseen, exposed)
         validate_data(self, X, skip_check_array=True)
         self.estimator_, self.calibration_, self.spread_ = estimator, calibration, spread
         self.forecast_scale_, self.exposure_, self.news_ = scale, exposed, News()
+        # A frozen model has not learnt from these rows.
+        self.fingerprints_ = (fingerprint,) if scale is None else ()
         return self
 
-    def _layout(self, X: Any, targets: Targets, groups: Any) -> Layout:
-        cv, used = read_cv(self.cv, X, targets.y, groups), targets.weight > 0
-        place = place_rows(targets, groups, None, as_seed(self.random_state), ALONE)
-        return plan(cv, place, used, int(used.sum()), ALONE, average=True)
+    def _split(self, X: Any, y: Array, targets: Targets, groups: Any) -> tuple[Layout, Fingerprint]:
+        """The layout, and a record of the rows. y is as the user gave it."""
+        cv, used, matrix = read_cv(self.cv, X, y, groups), targets.weight > 0, as_numbers(X)
+        copies, seed = copy_keys(matrix, y, ALONE), as_seed(self.random_state)
+        if isinstance(cv, Pairs) and copies is not None and cv.has_only_copies(copies):
+            # No error, as scikit-learn's own checks of sample weights split their rows so.
+            warnings.warn(f"{ONLY_COPIES} The intervals will be too narrow.", stacklevel=4)
+            copies = None
+        layout = lay_out(cv, targets, groups, copies, seed, int(used.sum()), ALONE, average=True)
+        return layout, Fingerprint.of(matrix, y, used, copies, ALONE)
 
     def _request(
         self, targets: Targets, family: Family, exposure: Exposure | None, scale: Any
@@ -242,11 +252,17 @@ class DistributionEstimator(DistributionMixin, RegressorMixin, MetaEstimatorMixi
         -------
         self
             The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If `fit` trained the mean on some of these rows.
         """
         check_is_fitted(self)
         family = self.calibration_.family
         targets = _read(family, X, y, sample_weight, exposure)
         outputs, groups = self._inputs(X, None, exposure)[0], read_groups(groups, len(targets))
+        refuse_seen(self.fingerprints_, as_numbers(X), targets.y, targets.weight > 0)
 
         def distribution(rows: Rows) -> Predictive:
             served = Served(self.calibration_, self.exposure_)

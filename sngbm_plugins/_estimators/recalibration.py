@@ -10,7 +10,7 @@ from .._arrays import Array
 from .._calibration.unseen import Unseen
 from .._calibration.update import Step
 from .._collective import ALONE
-from .._data.fingerprint import seen_rows_message
+from .._data.fingerprint import refuse_seen
 from .._data.targets import Targets
 from .._distributions.predictive import Predictive
 from .._model.exposure import as_rates
@@ -27,8 +27,7 @@ HARMLESS_WIDENING = 0.1
 
 def refuse_seen_rows(model: Model, X: Any, targets: Targets) -> None:
     counted = targets.weight > 0
-    if seen := max((f.seen(X, targets.y, counted) for f in model.fingerprints), default=0):
-        raise ValueError(seen_rows_message(seen, int(counted.sum())))
+    refuse_seen(model.fingerprints, X, targets.y, counted)
     if model.given:
         frozen_forecast(model.forecaster, X[counted], as_rates(targets).take(counted))
 

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from .._arrays import Array, Raw, blocks, by_column, entries, times
 from .._calibration.widening import DOUBT
 from .._collective import Collective
+from .._data.frames import to_dense
 from .._data.schema import Schema
 
 # Blanks are ordinary in a column where training had this many, or this share of the rows.
@@ -139,9 +140,7 @@ def with_new_codes(X: Any, schema: Schema, absent: float) -> Array:
 
     `absent` is what the backend takes a sparse matrix's absent entries for.
     """
-    if sparse.issparse(X):
-        cells, X = X.tocoo(), np.full(X.shape, absent, X.dtype)
-        X[cells.row, cells.col] = cells.data
+    X = to_dense(X, absent) if sparse.issparse(X) else X
     if not schema.has_categories:
         return X
     return np.where(np.isnan(X) & np.signbit(X) & schema.is_listed, -1, X)

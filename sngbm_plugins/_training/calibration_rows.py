@@ -88,15 +88,14 @@ class CalibrationRows:
 
 
 def out_of_fold_rows(
-    data: TrainingData, cv: object, layout: Layout, labels: Array | None, workers: Collective
+    data: TrainingData, cv: object, layout: Layout, workers: Collective
 ) -> CalibrationRows:
     rows = workers.sample(layout.checked, CALIBRATION_ROWS)
-    # The user's own test parts may differ from the other rows, as later months do.
-    drawn_from = layout.checked if isinstance(cv, Pairs) else data.train.targets.weight > 0
+    assert layout.population is not None
     return CalibrationRows(
         rows,
-        raked(data.train.targets, rows, drawn_from, workers),
-        labels=None if labels is None else labels[rows],
+        raked(data.train.targets, rows, layout.population, workers),
+        labels=None if layout.labels is None else layout.labels[rows],
         parts=cv.part_of_rows()[rows] if isinstance(cv, Pairs) else None,
         new_groups=data.groups is not None and not (isinstance(cv, Pairs) and cv.parts_groups),
     )

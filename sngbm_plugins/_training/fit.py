@@ -23,8 +23,8 @@ from .data import TrainingData
 from .given import Given, config_beside
 from .resume import Earlier
 from .settings import Settings, calibration_request, sized_config
-from .splits import Layout, place_rows, plan
-from .user_splits import Pairs, is_off
+from .splits import Layout, lay_out
+from .user_splits import is_off
 
 
 def fit_model(
@@ -120,24 +120,12 @@ def _split(
     seen: dict[str, int],
     workers: Collective,
 ) -> tuple[Layout, CalibrationRows]:
-    cv, groups, used = settings.cv, data.groups, targets.weight > 0
-    is_given = settings.config.by_backend is not None
-    if isinstance(cv, Pairs) and copies is not None:
-        cv = cv.without_copies(copies)
-    place = place_rows(targets, groups, copies, settings.seed, workers)
-    layout = plan(
-        cv,
-        place,
-        used,
-        rows,
-        workers,
-        average=settings.average,
-        needs_all_rows=is_given,
-        grouped=groups is not None,
-    )
+    cv, is_given = settings.cv, settings.config.by_backend is not None
+    options = {"average": settings.average, "needs_all_rows": is_given}
+    options["grouped"] = data.groups is not None
+    layout = lay_out(cv, targets, data.groups, copies, settings.seed, rows, workers, **options)
     if layout.in_sample:
         return layout, eval_rows(data, seen, settings.calibration is not None, workers)
-    labels = None if groups is None and copies is None else place
-    unseen = out_of_fold_rows(data, cv, layout, labels, workers)
+    unseen = out_of_fold_rows(data, cv, layout, workers)
     # A given mean may be biased by design, as a quantile is, so its bias is no sign of drift.
     return layout, replace(unseen, parts=None) if is_given else unseen

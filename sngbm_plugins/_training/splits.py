@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, mix_bits, random_stream
+from .._calibration.unseen import CALIBRATION_ROWS
 from .._collective import Collective
 from .._data.targets import Targets
 from .user_splits import Pairs, is_off
 
-# The number of folds, under each number of rows. From the last, a share is held out instead.
-HOLD_OUT_ROWS = 150_000
+# Folds would give more unseen rows than calibration reads, so from here a share is held out.
+HOLD_OUT_ROWS = CALIBRATION_ROWS
+# The number of folds, under each number of rows.
 FOLDS = {1_000: 10, 2_000: 5, HOLD_OUT_ROWS: 3}
 # Folds that are averaged must each be nearly as good as a booster on all rows.
 AVERAGED_FOLDS = {10_000: 5, HOLD_OUT_ROWS: 3}
@@ -46,6 +48,10 @@ class Layout:
     others: list[Split]
     # cv="off": the test rows are the training rows.
     in_sample: bool = False
+    # A number that rows share if they may share their errors, as a group's do. None if none do.
+    labels: Array | None = None
+    # The rows for which the checked ones stand.
+    population: Array | None = None
 
     def splits_of(self, name: str, first: str) -> list[Split]:
         return self.main if name == first else self.spread if name == "psi" else self.others
@@ -54,10 +60,6 @@ class Layout:
     def checked(self) -> Array:
         """The rows on which every parameter has a booster that is blind to them."""
         return _union_of_tests(self.spread)
-
-    @property
-    def is_averaged(self) -> bool:
-        return sum(split.share > 0 for split in self.main) > 1
 
 
 def out_of_fold(
@@ -74,6 +76,27 @@ def out_of_fold(
             values, is_own = predict(split.train, scored), split.test[scored]
             own[split.test], second[scored & ~split.test] = values[is_own], values[~is_own]
     return own, second
+
+
+def lay_out(
+    cv: Any,
+    targets: Targets,
+    groups: Array | None,
+    copies: Array | None,
+    seed: int,
+    informative: int,
+    workers: Collective,
+    **options: bool,
+) -> Layout:
+    """The `plan` in which the rows of a group, and the copies of a row, stay together."""
+    if isinstance(cv, Pairs) and copies is not None:
+        cv = cv.without_copies(copies)
+    place, used = place_rows(targets, groups, copies, seed, workers), targets.weight > 0
+    layout = plan(cv, place, used, informative, workers, **options)
+    labels = None if groups is None and copies is None else place
+    # The user's own test parts may differ from the other rows, as later months do.
+    population = layout.checked if isinstance(cv, Pairs) else used
+    return replace(layout, labels=labels, population=population)
 
 
 def place_rows(

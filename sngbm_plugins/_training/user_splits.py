@@ -10,6 +10,8 @@ from sklearn.model_selection import ShuffleSplit, check_cv
 
 from .._arrays import Array
 
+ONLY_COPIES = "A split in cv trains only on copies of its test rows. Drop the copies."
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -22,13 +24,15 @@ class Pairs:
     def take(self, rows: Array) -> "Pairs":
         return Pairs([(train[rows], test[rows]) for train, test in self.masks], self.parts_groups)
 
+    def has_only_copies(self, copies: Array) -> bool:
+        """Whether some split trains on nothing but copies of its test rows."""
+        return any(np.isin(copies[train], copies[test]).all() for train, test in self.masks)
+
     def without_copies(self, copies: Array) -> "Pairs":
         """No booster learns from a copy of one of its test rows."""
+        if self.has_only_copies(copies):
+            raise ValueError(ONLY_COPIES)
         masks = [(train & ~np.isin(copies, copies[test]), test) for train, test in self.masks]
-        if not all(train.any() for train, _ in masks):
-            raise ValueError(
-                "A split in cv trains only on copies of its test rows. Drop the copies."
-            )
         return Pairs(masks, self.parts_groups)
 
     def part_of_rows(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import xgboost as xgb
 
 from ..._arrays import Array, Rows
-from ..._data.frames import native_rows
+from ..._data.frames import native_rows, to_dense
 from ..._data.schema import Column, Schema
 from ..config import Config
 from ..protocol import Binned, Opened
@@ -47,7 +47,7 @@ def open_matrices(matrices: Sequence[Any], config: Config) -> Iterator[Opened]:
 def slicer(matrix: xgb.DMatrix) -> Callable[[Rows], xgb.DMatrix]:
     """Gives some rows as a matrix with no bins yet. It works on a copy, as few kinds can slice."""
     schema, rows = _schema(matrix), matrix.get_data()
-    rows = native_rows(_dense(rows), schema, None) if schema.has_categories else rows
+    rows = native_rows(to_dense(rows, np.nan), schema, None) if schema.has_categories else rows
     copy = xgb.DMatrix(rows, enable_categorical=True)
     copy.feature_names, copy.feature_types = matrix.feature_names, matrix.feature_types
     for field in (*ROW_FIELDS, "feature_weights"):
@@ -63,14 +63,8 @@ def unpack(matrix: xgb.DMatrix, schema: Schema) -> tuple[Any, Array | None]:
     if schema.named and matrix.feature_names not in (None, schema.names):
         raise ValueError(f"The DMatrix has columns {matrix.feature_names}, not {schema.names}.")
     # LightGBM would read an absent entry as 0.
-    rows = _dense(matrix.get_data()) if schema.wide_floats else matrix.get_data()
+    rows = to_dense(matrix.get_data(), np.nan) if schema.wide_floats else matrix.get_data()
     return rows, _if_set(matrix.get_base_margin())
-
-
-def _dense(rows: Any) -> Array:
-    stored, dense = rows.tocoo(), np.full(rows.shape, np.nan, np.float32)
-    dense[stored.row, stored.col] = stored.data
-    return dense
 
 
 def _if_set(values: Array) -> Array | None:
