@@ -50,10 +50,10 @@ def grow_rank(
 
 def _standard_scores(values: Array, sample: Array, weight: Array) -> Array:
     """Normal scores of mean 0 and variance 1 in the sample, which ties would narrow."""
-    own = normal_scores(sample, sample, weight)
+    own, scores = np.split(normal_scores(np.r_[sample, values], sample, weight), [len(sample)])
     mean = np.average(own, weights=weight)
     deviation = np.sqrt(np.average((own - mean) ** 2, weights=weight))
-    return (normal_scores(values, sample, weight) - mean) / max(deviation, 1e-6)
+    return (scores - mean) / max(deviation, 1e-6)
 
 
 def _depth(information: float) -> int:

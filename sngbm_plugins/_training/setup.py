@@ -88,9 +88,9 @@ class Setup:
         return ensembles
 
     def _rate_and_pace(self, name: str, is_given: bool) -> tuple[float, int]:
-        """Beside one booster for the mean, the others' averages have no more trees than it."""
+        """The others' averages have no more trees than one booster for the mean."""
         rate, pace, first = self.config.learning_rate, 1, self.loss.parameters[0]
-        if name != first and not (self.layout.in_sample or self.layout.is_averaged or is_given):
+        if name != first and not (self.layout.in_sample or is_given):
             pace = max(len(self.layout.splits_of(name, first)), self._pace(rate, SPREAD_RATE))
             rate = max(rate, min(rate * pace, SPREAD_RATE))
         return float(self.config.overrides.get(name, {}).get("learning_rate", rate)), pace
@@ -107,7 +107,9 @@ class Setup:
     def rank_ensemble(self, scores: Array, informative: Array, rate: float, depth: int) -> Ensemble:
         """Least-squares boosters on psi's rows, whose matrices they share."""
         # It says where a row lies, as mu does, so it must not overrule mu's constraints.
-        own = {"max_depth": depth, "monotone_constraints": self.config.constraints("mu")}
+        own = {"monotone_constraints": self.config.constraints("mu")}
+        sizes = depth, LEAF_ROWS, LEAF_ROWS, SMALL_TREE_COLUMNS
+        own |= BACKENDS[self.config.backend].small_trees(*sizes, 0.0)
         setup = replace(self, config=replace(self.config, overrides={"rank": plain_values(own)}))
         offset = np.broadcast_to(0.0, len(scores))
         ensemble = Ensemble("rank", [], 0.0, offset, [], 1.0, rate, 1.0)
@@ -189,7 +191,7 @@ class Setup:
             # A leaf's size is its sum of hessians, which a rare event would take too long to fill.
             row = np.clip(4 * ensemble.information, 0.1, 1)
             # A ridge holds small leaves back. A large one, or a large least leaf, hides a segment.
-            ridge = LEAF_ROWS if name == "rank" else np.clip(np.sqrt(rows), LEAF_ROWS, 40)
+            ridge = np.clip(np.sqrt(rows), LEAF_ROWS, 40)
             sizes = SMALL_TREE_DEPTH, int(LEAF_ROWS * row), int(ridge * row), SMALL_TREE_COLUMNS
             params |= backend.small_trees(*sizes, SPREAD_SPLIT_GAIN * (name == "psi"))
         params |= {**config.overrides.get(name, {}), "learning_rate": ensemble.learning_rate}
