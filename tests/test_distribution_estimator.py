@@ -3,7 +3,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer
@@ -11,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 from support import TEST, TRAIN, chance, covered, sample
 
@@ -70,7 +70,7 @@ def as_held(X, form):
         return sparse.csr_array(X) if form == "sparse" else X, tree
     frame = pd.DataFrame(X).add_prefix("x").assign(note=[f"row {x:.6f}" for x in X[:, 0]])
     frame = frame.assign(day=pd.Timestamp("2020-01-01"), tags=[["a", "b"]] * len(X))
-    numbers = ColumnTransformer([("numbers", "passthrough", list(range(X.shape[1])))])
+    numbers = FunctionTransformer(lambda rows: rows[list(frame)[: X.shape[1]]].to_numpy())
     return pl.from_pandas(frame) if form == "polars" else frame, make_pipeline(numbers, tree)
 
 
