@@ -35,11 +35,15 @@ def pinball(y, quantiles):
     return np.maximum(LEVELS * error, (LEVELS - 1) * error).mean()
 
 
-def pit_p_values(y, dist):
-    """Of a test for a uniform PIT, in each fifth of the rows by predicted mean."""
+def pit_p_values(y, dist, trained):
+    """Of Kolmogorov and Smirnov's test for a uniform PIT, in each fifth by predicted mean.
+
+    The model rests on a sample too, of `trained` rows, so this is the test for two samples.
+    """
     pit = dist.pit(y)
     fifths = np.array_split(np.argsort(dist.mean(), kind="stable"), 5)
-    return [stats.kstest(pit[rows], "uniform").pvalue for rows in fifths]
+    size = round(len(y) * trained / (len(y) + trained) / 5)
+    return [stats.kstwo.sf(stats.kstest(pit[rows], "uniform").statistic, size) for rows in fifths]
 
 
 def rival(method, X, y):
@@ -69,7 +73,7 @@ def measure(name, split=0, method="no estimator"):
         "pinball": pinball(y_test, dist.ppf(LEVELS[:, None]).T),
         "seconds": seconds,
         "outside": np.sum((low < least) | (high > most)),
-        "least PIT p": min(pit_p_values(y_test, dist)),
+        "least PIT p": min(pit_p_values(y_test, dist, len(y))),
         "total z": (dist.mean() - y_test).sum() / np.sqrt(np.sum((dist.mean() - y_test) ** 2)),
     }
 
