@@ -90,8 +90,12 @@ def on_one_machine(backend, rows, folder):
     yield "to_folder", partial(export.to_folder, model, folder, LEVELS)
     yield "the folder's predict", partial(runpy.run_path(folder / "predict.py")["predict"], new)
     yield "to_onnx", partial(export.to_onnx, model, folder / "onnx", LEVELS)
-    inputs = {"X": new.to_numpy(np.float32 if backend == "xgboost" else float)}
-    yield "ONNX Runtime", partial(onnxruntime.InferenceSession(folder / "onnx").run, None, inputs)
+    session = onnxruntime.InferenceSession(folder / "onnx")
+    # In batches, as the docs advise. One call would spend half of its time on getting memory.
+    batches = np.array_split(
+        new.to_numpy(np.float32 if backend == "xgboost" else float), rows // 2_000 + 1
+    )
+    yield "ONNX Runtime", lambda: [session.run(None, {"X": batch}) for batch in batches]
 
 
 def on_clusters(backend, rows, _):
