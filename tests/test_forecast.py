@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
-from support import chance, estimator
+from support import chance, covered, estimator
 
 from sngbm_plugins import SNGBMRegressor, explain, load_model, metrics, portfolio
 from sngbm_plugins.datasets import make_sme_revenue
@@ -118,6 +118,18 @@ def test_less_than_a_season_of_history():
     forecast = quick(horizon=1).fit(panel).predict(panel)["mean"]
     truth = PANEL[PANEL.date == DATES[5]].set_index("entity").mu.map(np.exp)
     assert (forecast / truth).median() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("growth", [0.02, -0.04])
+def test_a_trend_is_not_taken_for_the_season(growth):
+    # Weekly, with little more than one season to tell the two apart.
+    rng, dates = np.random.default_rng(0), pd.date_range("2020-01-05", periods=66, freq="W")
+    means = rng.lognormal(5, 1, 150) * np.exp(growth * np.arange(66))[:, None]
+    wide = pd.DataFrame(means * rng.gamma(100, 0.01, means.shape), dates.rename("date"))
+    past = wide[:60].rename_axis(columns="entity").stack().rename("target").reset_index()
+    dist = PanelForecaster(horizon=6).fit(past).predict_dist(past)
+    assert dist.mean().sum() == pytest.approx(means[60:].sum(), rel=0.05)
+    assert covered(dist, wide[60:].sum().to_numpy()) > 0.9 - chance(150)
 
 
 def test_a_feature_is_read_at_the_origin():

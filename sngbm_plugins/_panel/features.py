@@ -54,6 +54,17 @@ def _trend(values: Array, season: int) -> Array:
     return np.where(sums > 1e-9 * np.nanmax(values, axis=0), sums / counts, np.nan)
 
 
+def _without_growth(values: Array, season: int) -> Array:
+    """Less the panel's typical growth, which a moving average would take for season at its ends."""
+    logs = np.log(np.where(values > 0, values, np.nan))
+    # Changes over a whole season have no season in them. A shorter history must do without.
+    for lag in season, 1:
+        changes = (logs[lag:] - logs[:-lag]) / lag
+        if len(changes := changes[np.isfinite(changes)]):
+            return values * np.exp(np.median(changes) * np.arange(len(values))[::-1, None])
+    return values
+
+
 def seasonal_indices(past: Array, season: int) -> dict[str, Array]:
     """By classical decomposition: the panel's, the entity's own, and a credibility blend of both.
 
@@ -61,7 +72,8 @@ def seasonal_indices(past: Array, season: int) -> dict[str, Array]:
     """
     years, blend = len(past) // season, np.ones((season, past.shape[1]))
     weights = FADING ** np.arange(years)[::-1]
-    for _ in range(2):
+    # Backfitting: where a window holds only a part of a season, trend and season settle slowly.
+    for _ in range(4):
         ratios = _ratio(past, _trend(past / np.tile(blend, (years, 1)), season))
         usual = _median(ratios.T).reshape(years, season, 1)
         panel = np.nan_to_num(_average(usual, weights), nan=1.0).clip(1 / FARTHEST)
@@ -86,7 +98,7 @@ def at_origin(past: Array, horizon: int, season: int) -> tuple[dict[str, Array],
     past = np.pad(past[-length:], ((max(length - len(past), 0), 0), (0, 0)), constant_values=np.nan)
     sizes, ahead = np.abs(past), np.arange(horizon) % season
     size = np.nanmean(sizes[-span:], axis=0)
-    indices = seasonal_indices(sizes, season)
+    indices = seasonal_indices(_without_growth(sizes, season), season)
     adjusted = {k: past / np.tile(index, (length // season, 1)) for k, index in indices.items()}
     guesses = {
         f"level_{half_life}{kind}": index[ahead].mean(axis=0) * _smoothed(adjusted[kind], half_life)
