@@ -102,7 +102,7 @@ def test_an_unreadable_panel_is_explained(tmp_path, text, message):
 def test_credit_limits_keep_their_promises():
     table = credit_limits.main(["--paper"])
     short = table["falls short"]
-    assert short[["10% quantile", "5% quantile"]].tolist() == pytest.approx([0.1, 0.05], abs=0.02)
+    assert 0.08 <= short["10% quantile"] <= 0.12 and 0.03 <= short["5% quantile"] <= 0.07
     assert short["trust the confident, halve the rest"] < 0.1 < short["the median for everyone"]
     assert table["lent / revenue"].iloc[-3:].is_monotonic_decreasing
 

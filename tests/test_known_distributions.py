@@ -10,16 +10,11 @@ from support import chance, covered_by_pit, default_config, estimator, rmse
 from sngbm_plugins import DistributionEstimator, SNGBMRegressor, train
 
 SETTINGS = ("plain", "weights", "offsets", "monotone", "groups")
-KNOWN_MISSES = {
-    ("two_modes", "offsets"): "modes that ignore the offset are blurred, so a 5% tail holds 2%",
-}
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize("name", TARGETS)
-def test_the_mean_and_both_tails_in_each_segment(name, setting, request):
-    if reason := KNOWN_MISSES.get((name, setting)):
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_the_mean_and_both_tails_in_each_segment(name, setting):
     seed = list(TARGETS).index(name) + SETTINGS.index(setting)
     rng, rows = np.random.default_rng(seed), 15_000 if "99.8" in name else 5_000
     X, X_new = features(rows, rng), features(10_000, rng)

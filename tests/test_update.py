@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 from known_targets import TARGETS, features
-from support import chance, covered_by_pit, estimator
+from support import chance, covered_by_pit, default_config, estimator
 
 from sngbm_plugins import DistributionEstimator, SNGBMRegressor
 
@@ -84,3 +84,13 @@ def test_closures_that_training_never_showed_are_learnt():
     model = SNGBMRegressor(estimator("lightgbm")).fit(X, TARGETS["amounts"](X, rng)[0])
     model.calibrate(NEW, TARGETS["amounts"](NEW, rng)[0] * (rng.random(3_000) > 0.1))
     assert model.predict_dist(X).mass(0).mean() == pytest.approx(0.1, abs=chance(3_000))
+
+
+def test_a_gamma_that_does_not_fit_keeps_its_total(backend):
+    # For shares, the gamma's likelihood asks for another level than their total does.
+    rng = np.random.default_rng(0)
+    X, X_later = features(6_000, rng), features(6_000, rng)
+    y, y_later = (TARGETS["shares"](rows, rng)[0].clip(1e-6) for rows in (X, X_later))
+    model = SNGBMRegressor(default_config(backend), distribution="gamma").fit(X, y)
+    errors = model.calibrate(X_later, 0.7 * y_later).predict(X_later) - 0.7 * y_later
+    assert abs(errors.mean()) < 3.3 * errors.std() / np.sqrt(len(errors))

@@ -78,6 +78,17 @@ def test_few_and_mostly_censored_rows_give_a_mean_of_the_right_size(backend):
     assert 0.5 < model.predict(X_NEW).mean() / np.exp(1.5 + X_NEW[:, 0]).mean() < 2
 
 
+def test_censored_rows_whose_logs_are_skewed_give_a_mean_of_the_right_size(backend):
+    # The logs of a gamma of small shape have a long lower tail, which makes sigma large.
+    rng, found, shape = np.random.default_rng(0), [], 1 / (0.5 + X[:800, 1]) ** 2
+    for _ in range(4):
+        y, limit = np.exp(X[:800, 0]) * rng.gamma(shape, 1 / shape), rng.uniform(1, 6, 800)
+        model = SNGBMRegressor(default_config(backend), distribution="lognormal")
+        model.fit(X[:800], np.minimum(y, limit), censoring=y > limit)
+        found.append(model.predict(X_NEW).mean() / np.exp(X_NEW[:, 0]).mean())
+    assert all(0.5 < ratio < 2 for ratio in found)
+
+
 def test_an_overfitted_booster_does_not_push_censored_rows_ever_further():
     rng = np.random.default_rng(0)
     y, limit = rng.normal(X[:, 0]), rng.uniform(-2, 1, 4_000)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .._distributions.zero_inflated import ZeroInflatedPredictive
 from ..families import Family, LogNormal, Normal, ZeroInflatedLogNormal
 from ..families._location_scale import LocationScale
 from .support import Support
-from .transformation import Transformation
+from .transformation import LOCATION, Transformation
 from .widening import DOUBT, is_widened, widened, widened_shapes
 
 # Among the offsets: a factor on a corrected mu that is a rate, and a change in the log-odds of 0.
@@ -30,6 +30,14 @@ def has_error_shape(family: Family) -> bool:
     return isinstance(family, LocationScale) or works_on_logs(family)
 
 
+class Location(NamedTuple):
+    """What z is counted from in place of mu: a rising function of one booster's output."""
+
+    booster: str
+    outputs: Array
+    values: Array
+
+
 @dataclass(frozen=True)
 class Calibration:
     """With a family alone, it changes nothing."""
@@ -42,6 +50,7 @@ class Calibration:
     support: Support = field(default_factory=Support)
     # The `calibration` argument that it was fitted under.
     mode: str | None = None
+    location: Location | None = None
     # False where it has another form than today's model, as in an earlier release's file.
     can_be_updated: ClassVar[bool] = True
 
@@ -83,6 +92,14 @@ class Calibration:
             params |= {n: params[n] * offsets[MU_FACTOR] for n in ("mu", DOUBT) if n in params}
         return {name: values + offsets.get(name, 0.0) for name, values in params.items()}
 
+    def located(self, params: dict[str, Array], offsets: Raw) -> dict[str, Array]:
+        """With the location, which takes the offsets as mu does."""
+        if self.location is None or LOCATION in params:
+            return params
+        offset, factor = offsets.get("mu", 0.0), offsets.get(MU_FACTOR, 1.0)
+        output = (params | {"mu": (params["mu"] - offset) / factor})[self.location.booster]
+        return params | {LOCATION: np.interp(output, *self.location[1:]) * factor + offset}
+
     def predict(self, outputs: Raw, offsets: Raw) -> Array:
         if not self.predicts_mu:
             return self.in_blocks(outputs, offsets).mean()
@@ -116,6 +133,7 @@ class Calibration:
         """Each row's distribution on the scale of mu."""
         offset, support = offsets.get("mu", 0 * params["mu"]), self.support
         if self.transformation is not None:
+            params = self.located(dict(params), offsets)
             shapes = self.transformation.shapes(params, offset, (support.low, support.high))
         else:
             assert self.shape is not None

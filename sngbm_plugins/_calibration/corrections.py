@@ -12,8 +12,9 @@ from ..families import Family, Poisson, StudentT
 from .calibration import Calibration
 from .unseen import Unseen
 
-# A correction of this many standard errors is taken for chance, where none is expected.
-CHANCE = 2.5
+# A correction of this many standard errors is taken for chance: where none is expected, and where
+# a booster is likely to be biased, as it is on a log scale or under any loss but least squares.
+CHANCE, LIKELY_BIAS = 2.5, 1.0
 # A limit on the turns that mu and psi take. The more rows are censored, the more they need.
 MOST_SWEEPS = 50
 # Past this ratio of variance to mean, a Poisson's 90% interval covers under 86%.

@@ -11,13 +11,21 @@ from .._losses.base import LogMeanLoss, Loss
 from .._losses.location_scale import CensoredLoss, NormalLoss
 from ..families import Family, Gamma, Normal
 from .calibration import Calibration, has_error_shape, works_on_logs
-from .corrections import CHANCE, fit_spread, refit, refit_jointly, warn_if_overdispersed
+from .corrections import (
+    CHANCE,
+    LIKELY_BIAS,
+    fit_spread,
+    refit,
+    refit_jointly,
+    warn_if_overdispersed,
+)
 from .knots import both_curves, with_terms
 from .likelihood import Likelihood
+from .location import with_location
 from .one_shape import fit_one_shape, suffices
 from .sample import Sample
 from .support import Support
-from .total import has_right_total, with_right_total
+from .total import has_right_total, with_likeliest_spread, with_right_total
 from .unseen import Unseen
 
 # If this share of the rows lie on one point mass, psi mostly learns where the boosters for mu have
@@ -43,11 +51,11 @@ def fit_calibration(
 ) -> Calibration:
     """`grow_rank` gives a booster's output for the normal score of y, on the same unseen rows."""
     (loss, unseen), family = rows.as_read_by(request.family), request.family
-    first, is_censored = loss.parameters[0], unseen.targets.y.ndim == 2
+    first = loss.parameters[0]
     fitted = Calibration(family, support=request.support, mode=request.mode)
     fitted = _with_corrections(request, fitted, loss, unseen)
-    if has_error_shape(family) and np.isfinite(unseen.y).any():
-        fitted, unseen = _with_shapes(request, fitted, unseen, None if is_censored else grow_rank)
+    if has_shapes := has_error_shape(family) and np.isfinite(unseen.y).any():
+        fitted, unseen = _with_shapes(request, fitted, loss, unseen, grow_rank)
     if has_error_shape(family) or isinstance(family, Gamma):
         fitted = _for_new_rows(fitted, unseen)
 
@@ -55,7 +63,7 @@ def fit_calibration(
         # Known groups get a new group's spread, which must not raise their mean.
         unseen = unseen.with_output(first, unseen.on_known_groups)
     is_mu = isinstance(family, Normal) and not (request.is_given or fitted.transformation)
-    if (has_error_shape(family) or isinstance(loss, LogMeanLoss)) and not (is_mu or is_censored):
+    if (has_shapes or isinstance(loss, LogMeanLoss)) and not (is_mu or unseen.is_censored):
         fitted = with_right_total(fitted, unseen)
     warn_if_overdispersed(fitted, unseen)
     return fitted.corrected(first, Affine(-unseen.served_shift * fitted.correction(first).slope))
@@ -66,36 +74,42 @@ def _with_corrections(
 ) -> Calibration:
     """Refit each parameter in turn."""
     first, with_df = loss.parameters[0], request.mode != "scale"
-    # Least squares is unbiased. Other losses bias a booster, so little evidence of that will do.
-    if unseen.knows_more or (loss.least_squares and not request.is_given):
+    # Least squares is unbiased. On logs its noise multiplies the mean, which one shape cannot undo.
+    needs_slope = works_on_logs(request.family) and request.mode in ("shape", "scale")
+    if unseen.knows_more or (loss.least_squares and not (request.is_given or needs_slope)):
         return fit_spread(loss, unseen, fitted, with_df)
     if isinstance(loss, CensoredLoss):
         return refit_jointly(loss, unseen, fitted)
     # The robust loss would find the errors' mode, and this is to find their mean.
     plain = replace(loss, robust=False) if isinstance(loss, NormalLoss) else loss
-    fitted = refit(plain, unseen, fitted, first, CHANCE if loss.least_squares else 1.0)
+    fitted = refit(plain, unseen, fitted, first, CHANCE if loss.least_squares else LIKELY_BIAS)
     return fit_spread(loss, unseen, fitted, with_df)
 
 
 def _with_shapes(
-    request: Request, fitted: Calibration, unseen: Unseen, grow_rank: Callable[[], Array] | None
+    request: Request,
+    fitted: Calibration,
+    loss: Loss,
+    unseen: Unseen,
+    grow_rank: Callable[[], Array] | None,
 ) -> tuple[Calibration, Unseen]:
     """With the fewest terms that the rows allow. The rows may get the rank booster's output."""
     support, mode, moves = request.support, request.mode, not unseen.knows_more
     # Terms could undo a constraint, but not on the normal family's point prediction, which is mu.
     constrained = request.monotone - ({"mu"} if isinstance(request.family, Normal) else set())
     has_terms = mode == "auto" and not constrained
-    grow_rank = grow_rank if has_terms and moves else None
+    grow_rank = grow_rank if has_terms and moves and not unseen.is_censored else None
     # From as many rows as mu had, the rank booster may know what mu does not. The test must see it.
     # Under a constraint it does not, as the gap between two monotone boosters is not monotone.
     if grow_rank and not (unseen.is_small_share or request.monotone):
         unseen, grow_rank = unseen.with_output("rank", grow_rank()), None
-    if not support.masses and mode != "monotone":
-        shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
-        if mode != "auto" or _describes(shared, unseen):
-            return shared, unseen
+    may_share = not support.masses and mode != "monotone"
+    if may_share and (shared := _with_one_shape(fitted, unseen)):
+        return shared, unseen
 
     unseen = unseen.with_output("rank", grow_rank()) if grow_rank else unseen
+    if "rank" in unseen.outputs or (moves and not (has_terms or unseen.is_censored)):
+        fitted = with_location(fitted, loss, unseen)
     sample = Sample.of(unseen, fitted)
     on_one = max(
         (np.average(sample.y == m, weights=sample.weight) for m in support.masses), default=0
@@ -110,13 +124,19 @@ def _with_shapes(
     return replace(fitted, transformation=likelihood.transformation(likelihood.maximum())), unseen
 
 
-def _describes(shared: Calibration, unseen: Unseen) -> bool:
-    """Whether one shape will do."""
-    if not suffices(shared, Sample.of(unseen, shared), not unseen.knows_more):
-        return False
-    # On logs, noise in mu or psi that costs the likelihood little still multiplies the mean.
-    has_total = works_on_logs(shared.family) and unseen.targets.y.ndim == 1
-    return not has_total or has_right_total(_for_new_rows(shared, unseen), unseen)
+def _with_one_shape(fitted: Calibration, unseen: Unseen) -> Calibration | None:
+    """None if the mode allows more terms, and one shape will not do."""
+    logs, is_optional = works_on_logs(fitted.family), fitted.mode == "auto"
+    # On logs, a misfit that costs the likelihood little still multiplies the mean. Only the total
+    # shows that, and censoring hides it.
+    if is_optional and logs and unseen.is_censored:
+        return None
+    shared = fit_one_shape(fitted, Sample.of(unseen, fitted))
+    if is_optional and not suffices(shared, Sample.of(unseen, shared), not unseen.knows_more):
+        return None
+    if not logs or unseen.is_censored or has_right_total(_for_new_rows(shared, unseen), unseen):
+        return shared
+    return None if is_optional else with_likeliest_spread(shared, unseen)
 
 
 def _for_new_rows(fitted: Calibration, unseen: Unseen) -> Calibration:

@@ -67,7 +67,8 @@ def _refined(knots: Array, values: Array, shares: Array, rows: float) -> Array:
     return knots
 
 
-def _ranking(sample: Array, weight: Array, reach: float = GRID[-1]) -> Array:
+def ranking(sample: Array, weight: Array, reach: float = GRID[-1]) -> Array:
+    """Some of a sample's quantiles over their normal scores, in two rows."""
     # Trees are summed in float32, whose rounding must not part the rows of one leaf.
     middle, unit = np.median(sample), 1e-5 * np.ptp(sample) or 1.0
     values, below, up_to = _levels(middle + unit * np.round((sample - middle) / unit), weight)
@@ -170,12 +171,12 @@ def with_terms(plain: Transformation, sample: Sample, moves: bool = True) -> Tra
     """
     inputs = as_ranked(plain.inputs(sample.params, sample.offset))
     names = ["mu", "psi", *(["rank", "gap"] if "rank" in inputs else [])]
-    terms = Terms({name: _ranking(inputs[name], sample.weight) for name in names}, GRID)
+    terms = Terms({name: ranking(inputs[name], sample.weight) for name in names}, GRID)
     # All values beyond those seen get the last score, so it is that of the outer tenth. Short
     # exposures have few events, so a whole fifth of the rows sets their trend.
     for name, share in ("offset", 0.1), ("exposure", 0.2):
         if np.ptp(inputs.get(name, 0)):
-            terms.rankings[name] = _ranking(inputs[name], sample.weight, reach=-ndtri(share))
+            terms.rankings[name] = ranking(inputs[name], sample.weight, reach=-ndtri(share))
     slopes, straight, _ = terms({name: values[:1] for name, values in inputs.items()})
     of_shift = straight.shape[1] - 1 + len(terms.rankings) * len(GRID)
 

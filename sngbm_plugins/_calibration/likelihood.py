@@ -10,15 +10,13 @@ from .._arrays import Array, dot, thin
 from .._distributions.warped_normal import FAR, LOG_SQRT_2PI, log_normal_mass
 from .sample import Sample
 from .support import TAIL_SCORE, Support
-from .transformation import Curve, Transformation, hats
+from .transformation import LOCATION, Curve, Transformation, hats
 
 # Prior deviations of the log slopes, for a change of: both curves, one curve, a smooth stretch of
 # one, one piece, and one point mass. The first row is for all rows alike, the second for a term.
-SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.15, 0.15, 0.1, 0, 1.0]])
+SLOPE_PRIORS = np.array([[0, 1.5, 0.5, 0.25, 1.0], [0.1, 0.1, 0.06, 0, 1.0]])
 # The same for the shift's terms: the intercept, mu's level, its gap to the rank, and any other.
 SHIFT_PRIORS = (3.0, 0.9, 1.5, 0.2)
-# A smooth stretch is a hat function around one of these normal scores.
-STRETCHES = np.linspace(-2.5, 2.5, 5)
 # So many rows' gradients tell the optimiser the curvature well enough.
 CURVATURE_ROWS = 1_000
 # The tables are most of the work, and this halves it.
@@ -62,7 +60,7 @@ class Likelihood:
     def _tabulate(self, inputs: dict[str, Array], low: Array, high: Array) -> None:
         """What each piece adds at slope 1: to h at the upper end, across an interval, to dh/dy."""
         exact, sigma = self._exact, np.exp(inputs["psi"])
-        frames = [(inputs["mu"], sigma, 0 * sigma), (0.0, 1 + 0 * sigma, inputs["centre"])]
+        frames = [(inputs[LOCATION], sigma, 0 * sigma), (0.0, 1 + 0 * sigma, inputs["centre"])]
         # An open end adds nothing, and the other one stands in for it.
         low, high = np.where(np.isinf(low), high, low), np.where(np.isinf(high), low, high)
         heights, spans, pieces, rates, first = [], [], [], [], 0
@@ -83,7 +81,8 @@ class Likelihood:
         start, sizes = self.start, [len(curve.knots) - 1 for curve in self._curves]
         curves = np.repeat(np.eye(len(sizes)), sizes, axis=0)
         middles = np.concatenate([(c.scores[1:] + c.scores[:-1]) / 2 for c in self._curves])
-        stretches = hats(middles, STRETCHES)
+        # A smooth stretch is a hat function around one of the grid's normal scores.
+        stretches = hats(middles, start.terms.grid[1:-1])
         smooth = (curves[:, :, None] * stretches[:, None]).reshape(len(middles), -1)
         each = np.eye(len(middles))
         kinds = curves.sum(axis=1, keepdims=True), curves, smooth, each, each[:, masses]

@@ -9,6 +9,7 @@ from scipy import stats
 from .._arrays import Array, Raw, random_stream
 from .._distributions.location_scale import snapped
 from .calibration import Calibration
+from .transformation import LOCATION
 from .unseen import FITTED_ROWS, Unseen
 
 
@@ -35,8 +36,9 @@ class Sample:
         worth, unseen = unseen.independent_rows(np.minimum(errors, 3)), unseen.thinned(FITTED_ROWS)
         targets, y = unseen.targets, snapped(unseen.y, calibration.support.points)
         params = calibration.params(unseen.outputs, targets.offsets)
+        params = calibration.located(params, targets.offsets)
         mu, sigma, low, high = params["mu"], np.exp(params["psi"]), y, y
-        if targets.y.ndim == 2:
+        if unseen.is_censored:
             rows = targets.y[:, 1] < targets.y[:, 2]
             low, high, y = (np.where(rows, column, y) for column in targets.y.T[[1, 2, 0]])
             ends = (np.array([low, high]) - mu)[:, rows] / sigma[rows]
@@ -47,4 +49,4 @@ class Sample:
 
     @property
     def z(self) -> Array:
-        return (self.y - self.params["mu"]) * np.exp(-self.params["psi"])
+        return (self.y - self.params.get(LOCATION, self.params["mu"])) * np.exp(-self.params["psi"])

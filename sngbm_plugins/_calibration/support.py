@@ -16,8 +16,8 @@ from .unseen import CALIBRATION_ROWS
 # A value is a point mass if this share of the rows have it, and this many. The smallest and the
 # largest need only the second pair: rows on a bound would otherwise fall outside every interval.
 MASS, CAP = (0.03, 8), (0.005, 5)
-# Fewer rows than this can all have one sign by chance.
-BOUND_ROWS = 30
+# Fewer rows than this can all have one sign by chance, and their median is mostly noise.
+FEW_ROWS = 30
 # A target of 0 or more is a share, or a percentage, if its largest value lies in this range.
 SHARES = {1.0: 0.75, 100.0: 90.0}
 # Beyond a learnt bound lies at most the tail past this normal score, 0.016%, so that one surprise
@@ -109,7 +109,7 @@ def learn_support(
         enough = np.full(len(values), max(MASS[0] * len(exact), MASS[1]))
         enough[[0, -1]] = max(CAP[0] * len(exact), CAP[1])
         masses = values[counts >= enough]
-        if not given and bounds is not None and len(exact) >= BOUND_ROWS:
+        if not given and bounds is not None and len(exact) >= FEW_ROWS:
             ends = _bounds(*_range(least, most, counted, workers), masses)
     spread = float(np.std(np.log(exact) if logs else exact)) if len(exact) else 0.0
     points = points_at(np.union1d(masses, ends), logs, spread)

@@ -11,7 +11,7 @@ from scipy import optimize
 from .._arrays import Affine, Array, dot
 from ..families._location_scale import LocationScale
 from .calibration import MU_FACTOR, Calibration, works_on_logs
-from .corrections import beyond_chance
+from .corrections import LIKELY_BIAS, beyond_chance
 from .unseen import FITTED_ROWS, Unseen
 
 # One shape is kept only if its total misses that of the unseen rows by less than this share.
@@ -27,6 +27,26 @@ def has_right_total(fitted: Calibration, unseen: Unseen) -> bool:
     targets = (unseen := unseen.thinned(FITTED_ROWS)).targets
     total = dot(targets.weight, fitted.predict(unseen.outputs, targets.offsets))
     return abs(total / dot(targets.weight, _outcomes(fitted, unseen)) - 1) < TOTAL_TOLERANCE
+
+
+def with_likeliest_spread(fitted: Calibration, unseen: Unseen) -> Calibration:
+    """For one shape on logs: the slope of psi that is likeliest, once mu makes the total right.
+
+    The widest rows decide that total. Moving mu alone for their sake would bias all the others.
+    """
+    unseen = unseen.thinned(FITTED_ROWS)
+    outputs, offsets, weight = unseen.outputs, unseen.targets.offsets, unseen.targets.weight
+    y, middle = _outcomes(fitted, unseen), np.median(fitted.correction("psi")(outputs["psi"]))
+
+    def sloped(slope: float) -> Calibration:
+        return fitted.corrected("psi", Affine(middle * (1 - slope), slope))
+
+    def nll(slope: float) -> float:
+        factor = dot(weight, y) / dot(weight, sloped(slope).predict(outputs, offsets))
+        moved = sloped(slope).corrected("mu", Affine(np.log(factor)))
+        return -dot(weight, moved.in_blocks(outputs, offsets).logpdf(y).clip(-1e6))
+
+    return sloped(optimize.minimize_scalar(nll, bounds=(0, 1), options={"xatol": 0.02}).x)
 
 
 def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
@@ -56,10 +76,11 @@ def with_right_total(fitted: Calibration, unseen: Unseen) -> Calibration:
         # The few rows misjudge a long shift. One that does not converge has gone as far as it may.
         is_done = abs(shift) < 0.1 or not found.converged
         return fitted if is_done else with_right_total(fitted, unseen)
-    if not beyond_chance(gaps.sum(), unseen.standard_error(gaps)):
-        return fitted
-    error = unseen.standard_error(gaps, dot(weight, weight, dist.var()))
-    gap = gaps.sum() * beyond_chance(gaps.sum(), error)
+    # A log-normal's own variance would excuse any total that its tail has made too high.
+    expected = 0.0 if works_on_logs(fitted.family) else dot(weight, weight, dist.var())
+    error = unseen.standard_error(gaps, expected)
     if isinstance(fitted.family, LocationScale):
+        gap = gaps.sum() * beyond_chance(gaps.sum(), error)
         return fitted.corrected("mu", Affine(gap / np.sum(weight * offsets.get(MU_FACTOR, 1.0))))
+    gap = gaps.sum() * beyond_chance(gaps.sum(), error, LIKELY_BIAS)
     return fitted.corrected("mu", Affine(np.log1p(gap / dot(weight, means))))

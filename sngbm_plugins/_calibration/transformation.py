@@ -1,9 +1,10 @@
 """A conditional transformation model (Hothorn, Kneib and Bühlmann, 2014), as it is served.
 
-    P(Y <= y) = Phi(h),    h = a(z | s) + b(y | s) - d(s),    z = (y - mu) / sigma
+    P(Y <= y) = Phi(h),    h = a(z | s) + b(y | s) - d(s),    z = (y - location) / sigma
 
-a and b rise and are piecewise linear. Each piece's log slope, and d, are linear in terms s of the
-boosters' outputs. Here y is on the scale of mu, so it is ln y for the log-normal families.
+The location is mu, or a better forecast of y. a and b rise and are piecewise linear. Each piece's
+log slope, and d, are linear in terms s of the boosters' outputs. Here y is on the scale of mu, so
+it is ln y for the log-normal families.
 """
 
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,9 @@ import numpy as np
 
 from .._arrays import Array, Raw, read_at, times
 from .._distributions.warped_normal import FAR, WarpedNormal
+
+# Among the parameters: what z is counted from, where that is not mu.
+LOCATION = "location"
 
 
 @dataclass(frozen=True)
@@ -106,19 +110,23 @@ class Transformation:
     def inputs(self, params: Raw, offset: Any) -> dict[str, Array]:
         """What the terms read, with "origin", from which b counts y, and mu counted from there."""
         within = dict.fromkeys(("offset", "mu", "psi"), (-np.inf, np.inf)) | self.ranges
-        mu = np.clip(params["mu"] - offset + np.clip(offset, *within["offset"]), *within["mu"])
+        excess = offset - np.clip(offset, *within["offset"])
+        mu = np.clip(params["mu"] - excess, *within["mu"])
         inputs = {**params, "mu": mu, "psi": np.clip(params["psi"], *within["psi"])}
-        # mu's place among the outcomes, as a normal score.
-        level = 0 * mu if self.b is None else np.interp(mu, *self._scores_of_outcomes())
+        inputs[LOCATION] = params[LOCATION] - excess if LOCATION in params else mu
+        level = self._place(mu)
         inputs |= {"origin": params["mu"] - mu, "offset": offset, "level": level}
         inputs |= {"gap": params["rank"] - level} if "rank" in params else {}
-        return inputs | {"centre": params["rank"] if "rank" in self.terms.rankings else level}
+        is_ranked = "rank" in self.terms.rankings
+        return inputs | {"centre": params["rank"] if is_ranked else self._place(inputs[LOCATION])}
 
-    def _scores_of_outcomes(self) -> tuple[Array, Array]:
-        assert self.b is not None
+    def _place(self, y: Array) -> Array:
+        """Among the outcomes, as a normal score."""
+        if self.b is None:
+            return 0 * y
         outcomes, tie = np.unique(self.outcomes, return_inverse=True)
         scores = self.b.scores.clip(*self.terms.grid[[0, -1]])
-        return outcomes, np.bincount(tie, scores) / np.bincount(tie)
+        return np.interp(y, outcomes, np.bincount(tie, scores) / np.bincount(tie))
 
     def shapes(self, params: Raw, offset: Any, bounds: tuple[float, float]) -> WarpedNormal:
         """Each row's distribution of y. Its knots are those of both curves."""
@@ -128,19 +136,19 @@ class Transformation:
         d = times(straight[:, : len(of_straight)], of_straight[:, None])
         for score, bend in zip(ranked, bends.reshape(-1, len(self.terms.grid)), strict=False):
             d = d + np.interp(score, self.terms.grid, bend)[:, None]
-        mu, origin, sigma = (v[:, None] for v in (inputs["mu"], inputs["origin"], inputs["psi"]))
-        sigma = np.exp(sigma)
+        location, origin, psi = (inputs[name][:, None] for name in (LOCATION, "origin", "psi"))
+        sigma = np.exp(psi)
         scores = of_a = self.a.heights(slope_terms, 0 * inputs["mu"])
-        y = mu + sigma * self.a.knots
+        y = location + sigma * self.a.knots
         if self.b is not None:
             of_b = self.b.heights(slope_terms, inputs["centre"])
             at_a = of_a + read_at(of_b, self.b.place(y))
-            at_b = of_b + read_at(of_a, self.a.place((self.b.knots - mu) / sigma))
+            at_b = of_b + read_at(of_a, self.a.place((self.b.knots - location) / sigma))
             scores = np.sort(np.concatenate([at_a, at_b], axis=-1))
             if self.has_masses:
                 beyond = y - np.clip(y, self.b.knots[0], self.b.knots[-1])
                 y = np.interp(y, self.b.knots, self.outcomes) + beyond
-            y = np.sort(np.concatenate([y, self.outcomes + 0 * mu], axis=-1))
+            y = np.sort(np.concatenate([y, self.outcomes + 0 * sigma], axis=-1))
         if self.has_masses:
             # Outcomes on a bound, such as the zeros of closed firms, only follow outwards.
             on_low = np.where(y <= bounds[0], np.minimum(origin, 0), origin)

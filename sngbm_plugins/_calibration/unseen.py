@@ -65,6 +65,11 @@ class Unseen:
     def y(self) -> Array:
         return self.targets.values
 
+    @property
+    def is_censored(self) -> bool:
+        """For targets as a loss reads them."""
+        return self.targets.y.ndim == 2
+
     def take(self, rows: Rows) -> "Unseen":
         optional: dict[str, Any] = {
             name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)

@@ -1,20 +1,22 @@
 """Update a calibration on newer rows, with the earlier fit as the prior."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from .._arrays import Affine, dot, one_blas_thread, random_stream, take, thin
 from .._data.targets import Targets
-from .calibration import MU_FACTOR, Calibration, has_error_shape, works_on_logs
+from .._losses.base import LogMeanLoss
+from .calibration import MU_FACTOR, Calibration, Location, has_error_shape, works_on_logs
 from .corrections import CHANCE, beyond_chance, refit, warn_if_overdispersed
 from .fit import Request, fit_calibration
 from .knots import as_shape, of_shape
 from .likelihood import CURVATURE_ROWS, Likelihood
 from .one_shape import own_shape, with_shape
 from .sample import Sample
+from .total import with_right_total
 from .unseen import FITTED_ROWS, Unseen
 
 # The prior log-odds that nothing has changed. One row can take 1 off them at most, so that a few
@@ -44,9 +46,11 @@ def update(
         return earlier if is_same and updated is restated else updated
     (loss, unseen), now = rows.as_read_by(earlier.family), earlier
     has_shape = has_error_shape(earlier.family)
-    by_shape = {"psi"} if unseen.targets.y.ndim == 2 else {"mu", "psi"}
+    by_shape = {"psi"} if unseen.is_censored else {"mu", "psi"}
     for name in loss.parameters:
         now = now if has_shape and name in by_shape else refit(loss, unseen, now, name, CHANCE)
+    if isinstance(loss, LogMeanLoss) and now.correction("mu") != earlier.correction("mu"):
+        now = with_right_total(now, unseen)
     warn_if_overdispersed(now, unseen)
     if not (has_shape and np.isfinite(unseen.y).any()):
         return _part_way(earlier, now, step) if step else now
@@ -64,14 +68,18 @@ def update(
 
 
 def _part_way(start: Calibration, end: Calibration, step: Step) -> Calibration:
-    """For the corrections. A transformation has gone only that far already."""
-    corrections = {
-        name: Affine(*np.average([start.correction(name), to], 0, (1 - step.length, step.length)))
-        for name, to in end.corrections.items()
-    }
+    """For the corrections and the location. A transformation has gone only that far already."""
+
+    def between(first: Any, last: Any) -> Any:
+        return np.average([first, last], 0, (1 - step.length, step.length))
+
+    corrections = {n: Affine(*between(start.correction(n), c)) for n, c in end.corrections.items()}
     # A falling map would undo a monotone constraint.
     corrections = {n: c if c.slope > 0 else end.correction(n) for n, c in corrections.items()}
     found = replace(end, corrections=corrections, shape=start.shape)
+    if start.location and end.location:
+        table = between(start.location[1:], end.location[1:])
+        found = replace(found, location=Location(end.location.booster, *table))
     return found.wider(step.widening**step.length)
 
 
@@ -115,7 +123,12 @@ def _with_level(earlier: Calibration, unseen: Unseen) -> Calibration:
             amount = share * scores.sum() / dot(weight, test(means), step(means))
             change = Affine(*(np.array(change) + amount * np.array(step)))
     # A falling map would undo a monotone constraint.
-    return earlier.corrected("mu", change) if change.slope > 0 else earlier
+    if not change.slope > 0:
+        return earlier
+    if location := earlier.location:
+        outputs = change(location.outputs) if location.booster == "mu" else location.outputs
+        location = Location(location.booster, outputs, change(location.values))
+    return replace(earlier.corrected("mu", change), location=location)
 
 
 def _with_shapes(now: Calibration, sample: Sample, length: float) -> tuple[Calibration, float]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._arrays import Affine
-from .._calibration.calibration import Calibration
+from .._calibration.calibration import Calibration, Location
 from .._calibration.support import Support
 from .._calibration.transformation import Curve, Terms, Transformation
 from .._distributions.location_scale import Point
@@ -25,6 +25,7 @@ def describe_calibration(calibration: Calibration) -> Entry:
         "corrections": calibration.corrections,
         "error_shape": shape and {"normal_scores": shape.knots, "errors": shape.values},
         "transformation": transformation and _describe_transformation(transformation),
+        "location": calibration.location and calibration.location._asdict(),
         "support": {
             "bounds": (support.low, support.high),
             "point_masses": support.masses,
@@ -73,6 +74,7 @@ def build_calibration(entry: Entry, family: Family, argument: str | None) -> Cal
             offset_range=tuple(support["offset_range"]),
         ),
         entry["mode"],
+        Location(**entry["location"]) if entry.get("location") else None,
     )
 
 

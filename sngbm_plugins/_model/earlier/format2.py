@@ -41,7 +41,7 @@ def read_calibration(saved: Saved, family: Family, mode: str | None) -> Calibrat
     corrections = {name: Affine(*pair) for name, pair in saved["corrections"].items()}
     if saved.get("limits") is not None:
         return TabulatedCalibration(
-            family, corrections, None, None, _support(saved, family), mode or "auto", saved
+            family, corrections, None, None, _support(saved, family), mode or "auto", saved=saved
         )
     shape = saved["shape"] and WarpedNormal(**saved["shape"])
     is_fitted = corrections or shape or (mode is not None and len(family.parameters) == 1)
