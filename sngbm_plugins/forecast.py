@@ -21,7 +21,7 @@ from ._estimators.mixin import as_levels
 from ._estimators.records import backtest_frame, quantile_columns, record
 from ._estimators.regressor import SNGBMRegressor
 from ._model.file import write_model
-from ._panel.features import by_origin, long_run
+from ._panel.features import Decomposition, by_origin, long_run
 from ._panel.table import SEASONS, Panel
 
 __all__ = ["PanelForecaster"]
@@ -99,6 +99,7 @@ class PanelForecaster(BaseEstimator):
     model_: SNGBMRegressor
     season_: int
     step_: str
+    _decomposition: Decomposition
 
     def __init__(
         self,
@@ -135,6 +136,7 @@ class PanelForecaster(BaseEstimator):
         rows = self._rows(panel)
         self.model_ = self._fitted(rows, len(rows.panel.starts))
         self.season_, self.step_ = self._season(rows.panel), rows.panel.step
+        self._decomposition = Decomposition()
         return self
 
     def predict_dist(self, panel: Any) -> Predictive:
@@ -257,6 +259,7 @@ class PanelForecaster(BaseEstimator):
         params = self.get_params(deep=False) | {"estimator": self.estimator is not None}
         params["features"] = self._feature_names()
         own = {"params": params, "season": self.season_, "step": self.step_}
+        own["decomposition"] = self._decomposition._asdict()
         arguments = self.model_.get_params(deep=False)
         write_model(path, self.model_.model_, {**arguments, "forecaster": own})
 
@@ -290,7 +293,8 @@ class PanelForecaster(BaseEstimator):
                 stacklevel=3,
             )
         first, season = to_predict * (len(panel.starts) - 1), self._season(panel)
-        features, baseline = by_origin(panel.values, panel.rows >= 0, self.horizon, season, first)
+        method, is_active = self._decomposition if to_predict else Decomposition(), panel.rows >= 0
+        features, baseline = by_origin(panel.values, is_active, self.horizon, season, method, first)
         origin, column = np.nonzero(panel.rows[first:] >= 0)
         extra = table[names].iloc[panel.rows[first:][origin, column]].reset_index(drop=True)
         own = pd.DataFrame({name + "_" * (name in names): v for name, v in features.items()})

@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import clone
 
 from .._model.file import read_model
+from .._panel.features import Decomposition
 from ..forecast import PanelForecaster
 from .fitted import from_model
 
@@ -47,4 +48,7 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     forecaster.model_ = from_model(model, arguments)
     forecaster.estimator = clone(forecaster.model_) if saved["params"]["estimator"] else None
     forecaster.season_, forecaster.step_ = saved["season"], saved["step"]
+    # The first files of format 3 do not state theirs.
+    method = saved.get("decomposition", {"removes_growth": False, "passes": 2})
+    forecaster._decomposition = Decomposition(**method)
     return forecaster

@@ -5,6 +5,7 @@ Arrays are by period and entity, with NaN where a value is unknown.
 
 import math
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -17,6 +18,14 @@ RUNS_READ, FADING = 6, 0.8
 FARTHEST = 20.0
 # The baseline is the median of these simple forecasts.
 IN_BASELINE = ("level_1", "level_2", "level_4", "level_2_own", "median_3", "median_6", "regrown")
+
+
+class Decomposition(NamedTuple):
+    """How the season is found. A saved model keeps its own, since its trees read the result."""
+
+    removes_growth: bool = True
+    # Of backfitting. Where a window holds only a part of a season, trend and season settle slowly.
+    passes: int = 4
 
 
 def long_run(season: int) -> int:
@@ -65,15 +74,14 @@ def _without_growth(values: Array, season: int) -> Array:
     return values
 
 
-def seasonal_indices(past: Array, season: int) -> dict[str, Array]:
+def seasonal_indices(past: Array, season: int, passes: int) -> dict[str, Array]:
     """By classical decomposition: the panel's, the entity's own, and a credibility blend of both.
 
     The blend is Bühlmann's: an entity's own pattern counts as far as it has repeated itself.
     """
     years, blend = len(past) // season, np.ones((season, past.shape[1]))
     weights = FADING ** np.arange(years)[::-1]
-    # Backfitting: where a window holds only a part of a season, trend and season settle slowly.
-    for _ in range(4):
+    for _ in range(passes):
         ratios = _ratio(past, _trend(past / np.tile(blend, (years, 1)), season))
         usual = _median(ratios.T).reshape(years, season, 1)
         panel = np.nan_to_num(_average(usual, weights), nan=1.0).clip(1 / FARTHEST)
@@ -91,14 +99,17 @@ def seasonal_indices(past: Array, season: int) -> dict[str, Array]:
     return {"": blend, "_panel": panel + 0 * blend, "_own": (panel + mean).clip(1 / FARTHEST)}
 
 
-def at_origin(past: Array, horizon: int, season: int) -> tuple[dict[str, Array], Array]:
+def at_origin(
+    past: Array, horizon: int, season: int, method: Decomposition
+) -> tuple[dict[str, Array], Array]:
     """The features, and the baseline for an average period of the horizon."""
     span = long_run(season)
     length = span * int(np.clip(math.ceil(len(past) / span), 2, RUNS_READ))
     past = np.pad(past[-length:], ((max(length - len(past), 0), 0), (0, 0)), constant_values=np.nan)
     sizes, ahead = np.abs(past), np.arange(horizon) % season
     size = np.nanmean(sizes[-span:], axis=0)
-    indices = seasonal_indices(_without_growth(sizes, season), season)
+    steady = _without_growth(sizes, season) if method.removes_growth else sizes
+    indices = seasonal_indices(steady, season, method.passes)
     adjusted = {k: past / np.tile(index, (length // season, 1)) for k, index in indices.items()}
     guesses = {
         f"level_{half_life}{kind}": index[ahead].mean(axis=0) * _smoothed(adjusted[kind], half_life)
@@ -134,7 +145,7 @@ def at_origin(past: Array, horizon: int, season: int) -> tuple[dict[str, Array],
 
 
 def by_origin(
-    values: Array, is_active: Array, horizon: int, season: int, first: int = 0
+    values: Array, is_active: Array, horizon: int, season: int, method: Decomposition, first: int
 ) -> tuple[dict[str, Array], Array]:
     """The features and the baseline of each active cell from the period `first` on, in order."""
     parts, baselines, errors = [], np.full(values.shape, np.nan), np.full(values.shape, np.nan)
@@ -144,7 +155,7 @@ def by_origin(
             active = is_active[origin]
             if not active.any():
                 continue
-            columns, baseline = at_origin(values[: origin + 1, active], horizon, season)
+            columns, baseline = at_origin(values[: origin + 1, active], horizon, season, method)
             baselines[origin, active] = horizon * baseline
             if origin >= horizon:
                 outcome = values[origin + 1 - horizon : origin + 1].sum(axis=0)
