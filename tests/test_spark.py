@@ -120,11 +120,13 @@ def test_a_pipeline_is_tuned_saved_and_loaded(spark, tmp_path):
     # Mostly zeros, so that the assembler writes some vectors sparse and others dense.
     rows = TRAIN[:2_000].assign(**{n: lambda t, n=n: t[n].clip(lower=0) for n in "abc"})
     frame, names = spark.createDataFrame(rows), list("abc")
-    stage = regressor(features_col="features", nll_col="nll", cv=2, n_estimators=1)
+    # Under "auto" the rank booster makes up for a mean of one tree, and leaves nothing to tune.
+    settings = {"cv": 2, "n_estimators": 1, "calibration": "scale"}
+    stage = regressor(features_col="features", nll_col="nll", **settings)
     pipeline = Pipeline(stages=[VectorAssembler(inputCols=names, outputCol="features"), stage])
     grid = ParamGridBuilder().addGrid(stage.n_estimators, [1, 10]).build()
     search = CrossValidator(
-        estimator=pipeline, estimatorParamMaps=grid, evaluator=NLLEvaluator(), numFolds=2
+        estimator=pipeline, estimatorParamMaps=grid, evaluator=NLLEvaluator(), numFolds=2, seed=0
     )
     search.fit(frame).save(str(tmp_path / "search"))
     best = CrossValidatorModel.load(str(tmp_path / "search")).bestModel
