@@ -133,6 +133,20 @@ def test_every_quantile_can_be_monotone(backend, family):
         assert np.diff(quantiles.reshape(40, 50, -1), axis=1).min() >= -1e-9
 
 
+@pytest.mark.parametrize("family", ["lognormal", "gamma", "negative_binomial"])
+def test_memorised_rows_do_not_lower_the_total_of_known_firms(backend, family):
+    firm, ratios = np.tile(np.arange(250), 15), []
+    for rng in map(np.random.default_rng, range(2)):
+        facts, size = rng.normal(size=(250, 3)), rng.lognormal(1, 0.8, 250)
+        X, later = (np.c_[facts[firm], rng.random((len(firm), 3))] for _ in range(2))
+        y = size[firm] * rng.lognormal(0, 0.7, len(firm))
+        y = rng.poisson(y) if family == "negative_binomial" else y
+        model = SNGBMRegressor(default_config(backend), distribution=family).fit(X, y, groups=firm)
+        ratios.append(model.predict(later).sum() / y.sum())
+    # Memorised rows took a tenth or more. Their estimate overshoots for counts, by 5% on average.
+    assert 0.95 < np.mean(ratios) < (1.1 if family == "negative_binomial" else 1.05)
+
+
 def test_known_firms_on_logs_keep_their_own_means(backend):
     rng = np.random.default_rng(0)
     facts, size = rng.normal(size=(150, 3)), rng.lognormal(5, 1, 150)

@@ -36,7 +36,7 @@ class Unseen:
     served_shift: float = 0.0
     # It knows groups or periods that the stand-ins did not, so they cannot show where it errs.
     knows_more: bool = False
-    # Its own first output on these rows, if it knows their groups.
+    # If it knows the groups, the first output that it would give these rows had they been new.
     on_known_groups: Array | None = None
 
     @classmethod

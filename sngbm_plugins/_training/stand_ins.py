@@ -39,11 +39,20 @@ class StandIns:
         name, offsets = loss.parameters[0], unseen.targets.offsets
         output, weight = unseen.outputs[name], unseen.targets.weight * loss.informative(name, y)
         raw = {n: values + offsets.get(n, 0.0) for n, values in unseen.outputs.items()}
-        gradient, hessian = loss.tree_targets(name, raw, y)
-        # The natural gradient, reversed: y - mu, under least squares.
-        error = -gradient / (1 if hessian is None else hessian)
-        if self._knows_groups(unseen, output, error, weight):
-            unseen = replace(unseen, knows_more=True, on_known_groups=self.served_output)
+
+        def error_of(output: Array) -> Array:
+            """The natural gradient, reversed: y - mu, under least squares."""
+            params = raw | {name: output + offsets.get(name, 0.0)}
+            gradient, hessian = loss.tree_targets(name, params, y)
+            return -gradient / (1 if hessian is None else hessian)
+
+        error, served, groups = error_of(output), self.served_output, unseen.groups
+        if self.new_groups and served is not None and groups is not None:
+            share = _known_share(groups, error, error_of(served), weight)
+            # By information, or a count's memorised zeros would drag a mean of logs far down.
+            information = weight * loss.curvature(name, raw | {name: (served + output) / 2})
+            known = output + share * _means_by(groups, served - output, information)
+            unseen = replace(unseen, knows_more=True, on_known_groups=known) if share else unseen
         if not loss.least_squares:
             if self.served_output is None or self.variance_removed or unseen.knows_more:
                 return unseen
@@ -78,18 +87,6 @@ class StandIns:
             return float(np.sqrt(1 - between * self.variance_removed))
         return float(self.row_ratio ** (-LEARNING_EXPONENT * between**2 / 2))
 
-    def _knows_groups(self, unseen: Unseen, output: Array, error: Array, weight: Array) -> bool:
-        """Memorising rows moves a booster to each row's error; knowing groups, to each group's."""
-        if (groups := unseen.groups) is None or self.served_output is None or not self.new_groups:
-            return False
-        shared = _means_by(groups, error, weight)
-        move, own, total = self.served_output - output, error - shared, dot(weight, error, error)
-        if dot(weight, own, own) < 0.01 * total and len(groups) < 20 * (groups.max() + 1):
-            # Groups of one row, or of a few copies: knowing them is memorising rows.
-            return False
-        memorised = dot(weight, move, own) / (dot(weight, own, own) or 1)
-        return dot(weight, move - memorised * shared, shared) > KNOWN_SHARE * total
-
     def _drift(self, unseen: Unseen, error: Array, weight: Array) -> Array | None:
         """The mean error in each row's test part, if some part's is beyond chance."""
         if (parts := self.parts) is None:
@@ -99,6 +96,28 @@ class StandIns:
         errors = np.array([unseen.standard_error(terms * (parts == k)) for k in range(len(totals))])
         # Several parts are tested, so each needs more evidence than one would.
         return bias if np.any(np.abs(totals) > 1.2 * CHANCE * errors) else None
+
+
+def _known_share(groups: Array, error: Array, served_error: Array, weight: Array) -> float:
+    """Of the served booster's move towards a group's outcomes, what holds for the group's new rows.
+
+    The rest comes of memorising rows, which removes the same share of every error. Errors within
+    the groups show that share. The result is 0 unless the booster knows the groups.
+    """
+    shared = _means_by(groups, error, weight)
+    own, total = error - shared, dot(weight, error, error)
+    if dot(weight, own, own) < 0.01 * total and len(groups) < 20 * (groups.max() + 1):
+        # Groups of one row, or of a few copies: knowing them is memorising rows.
+        return 0.0
+    memorised, learnt = (
+        dot(weight, error - served_error, part) / (dot(weight, part, part) or 1)
+        for part in (own, shared)
+    )
+    if (learnt - memorised) * dot(weight, shared, shared) <= KNOWN_SHARE * total:
+        return 0.0
+    # What it knows of a group leaves less to memorise: 1 - learnt = (1 - known) (1 - memorised).
+    known = (learnt - memorised) / (1 - memorised)
+    return float(np.clip(known / learnt, 0, 1))
 
 
 def _means_by(codes: Array, values: Array, weight: Array) -> Array:
