@@ -67,6 +67,41 @@ def test_limits_hold_whichever_columns_turn_blank(backend, family, target):
     assert widths[0] == pytest.approx(widths[1], rel=0.05)
 
 
+def losses(rate, amounts, seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.lognormal(4, 1, len(rate)) if amounts else 1
+    return sizes * (rng.random(len(rate)) < rate)
+
+
+@pytest.mark.parametrize("amounts", [False, True])
+def test_a_blank_leaves_a_rare_loss_rare(backend, amounts):
+    rate, chances = 0.05 + 0.04 * TRAIN.X[:, 0], []
+    # All blanks take one typical value, near which a single sample has only a few losses.
+    for seed in range(3):
+        model = SNGBMRegressor(default_config(backend)).fit(TRAIN.X, losses(rate, amounts, seed))
+        dists = [model.predict_dist(np.where(np.arange(5) == j, np.nan, TEST.X)) for j in (0, 4)]
+        chances.append([dist.sf(0).mean() for dist in dists])
+        assert amounts or (dists[0].mass(0) + dists[0].mass(1)).min() > 0.999
+    np.testing.assert_allclose(np.mean(chances, axis=0), 0.05, atol=0.02)
+
+
+def test_a_column_that_only_an_overfitted_mu_uses_costs_nothing(backend):
+    y = np.exp(TRAIN.mu / 4 + np.random.default_rng(0).normal(size=2_500))
+    model = SNGBMRegressor(default_config(backend), distribution="lognormal").fit(TRAIN.X, y)
+    far = model.predict(TEST.X * [1, 1, 1, 1, 0] + [0, 0, 0, 0, 3])
+    near = model.predict(TEST.X * [1, 1, 1, 1, 0] + [0, 0, 0, 0, 1])
+    assert far.sum() == pytest.approx(near.sum(), rel=0.05)
+
+
+@pytest.mark.parametrize("amounts", [False, True])
+@pytest.mark.parametrize("share", [0.3, 0.7])
+def test_a_blank_in_the_column_that_decides_a_zero_leaves_both_outcomes(backend, amounts, share):
+    y, new = (losses(rows.X[:, 0] < 2 * share - 1, amounts, 0) for rows in (TRAIN, TEST))
+    model = SNGBMRegressor(default_config(backend)).fit(TRAIN.X, y)
+    low, high = model.predict_interval(TEST.X * [np.nan, 1, 1, 1, 1]).T
+    assert max(np.mean(new < low), np.mean(new > high)) < 0.12
+
+
 @pytest.mark.parametrize("how", ["exposure", "base_margin"])
 def test_a_blank_widens_in_step_with_the_exposure(backend, how):
     def given(years):

@@ -37,6 +37,14 @@ class Location(NamedTuple):
     outputs: Array
     values: Array
 
+    def __call__(self, output: Array) -> Array:
+        return np.interp(output, self.outputs, self.values)
+
+    def moved(self, change: Affine) -> "Location":
+        """Once the outcomes have changed so, and mu with them."""
+        outputs = change(self.outputs) if self.booster == "mu" else self.outputs
+        return Location(self.booster, outputs, change(self.values))
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -94,11 +102,11 @@ class Calibration:
 
     def located(self, params: dict[str, Array], offsets: Raw) -> dict[str, Array]:
         """With the location, which takes the offsets as mu does."""
-        if self.location is None or LOCATION in params:
+        if self.location is None:
             return params
         offset, factor = offsets.get("mu", 0.0), offsets.get(MU_FACTOR, 1.0)
         output = (params | {"mu": (params["mu"] - offset) / factor})[self.location.booster]
-        return params | {LOCATION: np.interp(output, *self.location[1:]) * factor + offset}
+        return params | {LOCATION: self.location(output) * factor + offset}
 
     def predict(self, outputs: Raw, offsets: Raw) -> Array:
         if not self.predicts_mu:
@@ -141,7 +149,9 @@ class Calibration:
             shapes = WarpedNormal.through(self.shape.knots, values)
         if ZERO_SHIFT in offsets:
             shapes = shapes.tilted(0 * params["mu"], offsets[ZERO_SHIFT])
-        return support.confine(widened_shapes(shapes, params), offset)
+        if self.transformation is None or self.transformation.latent is None:
+            shapes = widened_shapes(shapes, params)
+        return support.confine(shapes, offset)
 
     @property
     def error_shape(self) -> Any:

@@ -161,7 +161,20 @@ def both_curves(sample: Sample, support: Support, logs: bool, one_sigma: bool) -
     is_seen = (knots[1:] > y.min()) & (knots[:-1] < y.max())
     a.log_slopes[:], b = of_a, Curve(knots, scores, of_b * is_seen[None])
     ranges = {"offset": offsets, "mu": mu, "psi": psi}
-    return Transformation(a, b, outcomes, Terms({}, GRID), np.zeros(1), ranges)
+    plain = Transformation(a, b, outcomes, Terms({}, GRID), np.zeros(1), ranges)
+    return replace(plain, latent=_latent(b, outcomes, y)) if plain.has_masses else plain
+
+
+def _latent(b: Curve, outcomes: Array, y: Array) -> Array:
+    """The knots of b, with each mass as wide as its share times its distance to other outcomes.
+
+    A piece that reached only to the smallest amount would let any error turn a sure 0 positive.
+    """
+    widths, shares = np.diff(b.knots), np.diff(ndtr(b.scores))
+    for piece in np.flatnonzero(np.diff(outcomes) == 0):
+        others = y[y != outcomes[piece]]
+        widths[piece] = max(widths[piece], shares[piece] * np.median(abs(others - outcomes[piece])))
+    return np.r_[0, np.cumsum(widths)]
 
 
 def with_terms(plain: Transformation, sample: Sample, moves: bool = True) -> Transformation:

@@ -14,6 +14,7 @@ import numpy as np
 
 from .._arrays import Array, Raw, read_at, times
 from .._distributions.warped_normal import FAR, WarpedNormal
+from .widening import DOUBT, is_widened, widened_scores
 
 # Among the parameters: what z is counted from, where that is not mu.
 LOCATION = "location"
@@ -49,6 +50,10 @@ def hats(x: Array, grid: Array) -> Array:
     """Each row's weights on the two nearest points of an even grid."""
     distance = abs(np.clip(x, grid[0], grid[-1])[:, None] - grid)
     return np.maximum(1 - distance / (grid[1] - grid[0]), 0)
+
+
+def _merged(first: Array, second: Array) -> Array:
+    return np.sort(np.concatenate([first, second], axis=-1))
 
 
 def as_ranked(inputs: Raw) -> Raw:
@@ -102,6 +107,8 @@ class Transformation:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The outcomes are multiplied by this.
     stretch: float = 1.0
+    # Where there are point masses: the knots of b on the scale that widens an unfamiliar row.
+    latent: Array | None = None
 
     def shifted(self, amount: float) -> Self:
         """With every outcome moved up by this many normal scores."""
@@ -117,8 +124,9 @@ class Transformation:
         level = self._place(mu)
         inputs |= {"origin": params["mu"] - mu, "offset": offset, "level": level}
         inputs |= {"gap": params["rank"] - level} if "rank" in params else {}
-        is_ranked = "rank" in self.terms.rankings
-        return inputs | {"centre": params["rank"] if is_ranked else self._place(inputs[LOCATION])}
+        if "rank" in self.terms.rankings:
+            return inputs | {"centre": params["rank"]}
+        return inputs | {"centre": self._place(inputs[LOCATION]) if LOCATION in params else level}
 
     def _place(self, y: Array) -> Array:
         """Among the outcomes, as a normal score."""
@@ -138,22 +146,25 @@ class Transformation:
             d = d + np.interp(score, self.terms.grid, bend)[:, None]
         location, origin, psi = (inputs[name][:, None] for name in (LOCATION, "origin", "psi"))
         sigma = np.exp(psi)
-        scores = of_a = self.a.heights(slope_terms, 0 * inputs["mu"])
-        y = location + sigma * self.a.knots
+        of_a = self.a.heights(slope_terms, 0 * inputs["mu"])
+        scores, y = of_a - d, location + sigma * self.a.knots
         if self.b is not None:
-            of_b = self.b.heights(slope_terms, inputs["centre"])
-            at_a = of_a + read_at(of_b, self.b.place(y))
+            of_b, place = self.b.heights(slope_terms, inputs["centre"]), self.b.place(y)
+            at_a = of_a + read_at(of_b, place)
             at_b = of_b + read_at(of_a, self.a.place((self.b.knots - location) / sigma))
-            scores = np.sort(np.concatenate([at_a, at_b], axis=-1))
+            scores = _merged(at_a, at_b) - d
+            if self.latent is not None and is_widened(params):
+                latent = _merged(read_at(self.latent, place), self.latent + 0 * sigma)
+                scores = widened_scores(WarpedNormal.through(scores, latent), params[DOUBT])
             if self.has_masses:
                 beyond = y - np.clip(y, self.b.knots[0], self.b.knots[-1])
                 y = np.interp(y, self.b.knots, self.outcomes) + beyond
-            y = np.sort(np.concatenate([y, self.outcomes + 0 * sigma], axis=-1))
+            y = _merged(y, self.outcomes + 0 * sigma)
         if self.has_masses:
             # Outcomes on a bound, such as the zeros of closed firms, only follow outwards.
             on_low = np.where(y <= bounds[0], np.minimum(origin, 0), origin)
             origin = np.where(y < bounds[1], on_low, np.maximum(origin, 0))
-        return WarpedNormal.through(scores - d, self.stretch * y + origin)
+        return WarpedNormal.through(scores, self.stretch * y + origin)
 
     @property
     def has_masses(self) -> bool:

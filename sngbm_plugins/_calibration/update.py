@@ -125,9 +125,7 @@ def _with_level(earlier: Calibration, unseen: Unseen) -> Calibration:
     # A falling map would undo a monotone constraint.
     if not change.slope > 0:
         return earlier
-    if location := earlier.location:
-        outputs = change(location.outputs) if location.booster == "mu" else location.outputs
-        location = Location(location.booster, outputs, change(location.values))
+    location = earlier.location and earlier.location.moved(change)
     return replace(earlier.corrected("mu", change), location=location)
 
 
@@ -143,7 +141,8 @@ def _with_shapes(now: Calibration, sample: Sample, length: float) -> tuple[Calib
     # since a few real ones may lack the rare events that carry it.
     rows = rng.choice(len(sample.y), CURVATURE_ROWS, p=sample.weight / total)
     params, offset = take(sample.params, rows), sample.offset[rows]
-    y = replace(now, transformation=start).shapes(params, {"mu": offset}).rvs(len(rows), rng)
+    shapes = start.shapes(params, offset, (now.support.low, now.support.high))
+    y = now.support.confine(shapes, offset).rvs(len(rows), rng)
     drawn = Sample(params, offset, y, y, y, np.full(len(y), total / len(y)))
     whiten = Likelihood(start, drawn, now.support, CHANGE_SCALE).whitening(0 * theta)
     change = float(expit(likelihood.gain(theta, 1.0) + np.log(np.diag(whiten)).sum() - DOUBT))

@@ -43,6 +43,13 @@ def widened(params: Raw, family: Family, is_plain: bool) -> tuple[dict[str, Arra
     return params, family
 
 
+def widened_scores(latent: WarpedNormal, doubt: Array) -> Array:
+    """The same on a `latent` scale, by moving the knots' scores. Point masses then stay whole."""
+    distance = np.maximum(abs(latent.values - latent.warp(0 * doubt)[:, None]), 1e-100)
+    ratio = doubt[:, None] * latent.knots / distance
+    return latent.knots / np.sqrt(1 + ratio * ratio)
+
+
 def widened_shapes(shapes: WarpedNormal, params: Raw) -> WarpedNormal:
     """Each quantile's distance from the median adds to the error's in quadrature."""
     if not is_widened(params):

@@ -51,6 +51,7 @@ def _describe_transformation(model: Transformation) -> Entry:
         "grid": model.terms.grid,
         "ranges": model.ranges,
         "stretch": model.stretch,
+        "latent_at_b": model.latent,
     }
 
 
@@ -90,4 +91,5 @@ def _build_transformation(entry: Entry) -> Transformation:
         entry["d"],
         {name: tuple(pair) for name, pair in entry["ranges"].items()},
         entry["stretch"],
+        entry.get("latent_at_b"),
     )

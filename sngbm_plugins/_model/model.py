@@ -172,17 +172,22 @@ class Model:
     ) -> Self:
         """With what the training rows show of each column. No `ordered` one widens by its size."""
 
+        def output(name: str, rows: Array) -> Array:
+            return self.scaling(name)(self.parameters[name].trees(rows))
+
         def outputs(rows: Array) -> Raw:
-            if self.given:
+            # Where the rank has replaced it, most of what moves mu is noise.
+            if (location := self.calibration.location) and location.booster == "rank":
+                centre = location(output("rank", rows))
+            elif self.given:
                 # Under an offset, XGBoost drops its own start value.
                 offset = np.zeros(len(rows)) if "mu" in self.offset_names else None
                 mu = self.given(self.forecaster.forecast(rows, offset))
+                centre = self.calibration.correction(first)(mu)
             else:
-                mu = self.parameters[first].scaling(self.parameters[first].trees(rows))
-            found = {DOUBT: self.calibration.correction(first)(mu)}
-            if "zero" in self.parameters:
-                found[ZERO_DOUBT] = self.scaling("zero")(self.parameters["zero"].trees(rows))
-            return found
+                centre = output(first, rows)
+            has_zeros = "zero" in self.parameters
+            return {DOUBT: centre} | ({ZERO_DOUBT: output("zero", rows)} if has_zeros else {})
 
         if X is None or sparse.issparse(X):
             return self
