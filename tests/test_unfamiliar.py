@@ -206,6 +206,14 @@ def test_calibrate_makes_a_wider_range_familiar():
     assert not model.calibrate(later, TEST.y).unfamiliar(later).any(axis=None)
 
 
+@pytest.mark.parametrize("factor", [0.01, 2, 100])
+def test_widening_follows_a_change_of_scale_that_calibrate_finds(fitted, factor):
+    model = copy.copy(fitted).calibrate(TEST.X[:2_000], factor * TEST.y[:2_000])
+    for X in TEST.X[2_000:] * [np.nan, 1, 1, 1, 1], TEST.X[2_000:] + 4 * np.eye(5)[0]:
+        before, after = (np.diff(m.predict_interval(X)).mean() for m in (fitted, model))
+        assert after == pytest.approx(factor * before, rel=0.1)
+
+
 def test_a_broken_feed_does_not_spoil_calibrate(fitted):
     before, X = fitted.predict_interval(TEST.X), TEST.X.copy()
     X[::2, 0] = np.nan

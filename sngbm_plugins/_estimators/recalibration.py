@@ -85,4 +85,7 @@ def _updated(
     request = replace(request, monotone=settings.monotone, is_given=model.given is not None)
     calibration = model.served.updated(request, rows, step)
     parameters = {name: model.parameters[name] for name in calibration.boosters}
-    return replace(model, calibration=calibration, parameters=parameters)
+    first = model.family.parameters[0]
+    before, after = (fitted.correction(first).slope for fitted in (model.calibration, calibration))
+    familiar = model.familiar and model.familiar.scaled(after / before if before else 1.0)
+    return replace(model, calibration=calibration, parameters=parameters, familiar=familiar)

@@ -116,6 +116,11 @@ class Familiar:
             high=np.where(higher, X.max(axis=0), self.high),
         )
 
+    def scaled(self, factor: float) -> Self:
+        """Once calibration has multiplied mu by this factor."""
+        deviations = self.deviations | {DOUBT: factor * self.deviations[DOUBT]}
+        return replace(self, deviations=deviations, trends=factor * self.trends)
+
     def recoded(self, schema: Schema, served: dict[str, list[Any]]) -> Self:
         """For the codes that an export takes."""
         typical, known_codes = self.typical.copy(), dict(self.known_codes)

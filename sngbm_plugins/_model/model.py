@@ -173,19 +173,17 @@ class Model:
         """With what the training rows show of each column. No `ordered` one widens by its size."""
 
         def output(name: str, rows: Array) -> Array:
-            return self.scaling(name)(self.parameters[name].trees(rows))
+            if not (self.given and name == "mu"):
+                return self.scaling(name)(self.parameters[name].trees(rows))
+            # Under an offset, XGBoost drops its own start value.
+            offset = np.zeros(len(rows)) if "mu" in self.offset_names else None
+            mu = self.given(self.forecaster.forecast(rows, offset))
+            return self.calibration.correction(name)(mu)
 
         def outputs(rows: Array) -> Raw:
-            # Where the rank has replaced it, most of what moves mu is noise.
-            if (location := self.calibration.location) and location.booster == "rank":
-                centre = location(output("rank", rows))
-            elif self.given:
-                # Under an offset, XGBoost drops its own start value.
-                offset = np.zeros(len(rows)) if "mu" in self.offset_names else None
-                mu = self.given(self.forecaster.forecast(rows, offset))
-                centre = self.calibration.correction(first)(mu)
-            else:
-                centre = output(first, rows)
+            # Where a location has replaced it, most of what moves mu is noise.
+            location = self.calibration.location
+            centre = location(output(location.booster, rows)) if location else output(first, rows)
             has_zeros = "zero" in self.parameters
             return {DOUBT: centre} | ({ZERO_DOUBT: output("zero", rows)} if has_zeros else {})
 
