@@ -112,6 +112,23 @@ def test_a_monotone_mean_with_many_zeros_is_the_plain_one(backend):
     assert model.predict_dist(X_new).mean().mean() == pytest.approx(y.mean(), rel=0.05)
 
 
+@pytest.mark.parametrize("family", ["normal", "zero_inflated_lognormal"])
+def test_a_monotone_chance_of_a_rare_event_follows_mu(backend, family):
+    rng = np.random.default_rng(0)
+    X = rng.random((8_000, 3))
+    happens = rng.random(8_000) < 0.01 * 20 ** X[:, 0]
+    y = happens * (1 if family == "normal" else rng.gamma(2, 50, 8_000))
+    config = estimator(backend, n_estimators=30, max_depth=2, monotone_constraints=(1, 0, 0))
+    model = SNGBMRegressor(config, distribution=family, calibration="monotone").fit(X, y)
+    found = model.predict_dist(X).sf(0)
+    for rows in X[:, 0] < 0.3, X[:, 0] > 0.7:
+        events = happens[rows].sum()
+        assert found[rows].sum() == pytest.approx(events, abs=3.3 * np.sqrt(events))
+    grid = np.c_[np.linspace(0, 1, 200), np.full((200, 2), 0.5)]
+    for fitted in model, copy.copy(model).calibrate(rng.random((8_000, 3)), y):
+        assert np.diff(fitted.predict_dist(grid).sf(0)).min() >= -1e-9
+
+
 @pytest.mark.parametrize("family", ["normal", "lognormal", "zero_inflated_lognormal"])
 def test_every_quantile_can_be_monotone(backend, family):
     rng = np.random.default_rng(0)

@@ -19,7 +19,7 @@ from .corrections import (
     refit_jointly,
     warn_if_overdispersed,
 )
-from .knots import both_curves, with_terms
+from .knots import both_curves, with_rising_shift, with_terms
 from .likelihood import Likelihood
 from .location import with_location
 from .one_shape import fit_one_shape, suffices
@@ -119,7 +119,10 @@ def _with_shapes(
         on_one > DOMINANT_SHARE and "psi" not in unseen.targets.offsets
     )
     start = both_curves(sample, support, works_on_logs(request.family), one_sigma)
-    start = with_terms(start, sample, moves) if has_terms else start
+    if has_terms:
+        start = with_terms(start, sample, moves)
+    elif moves:
+        start = with_rising_shift(start, sample)
     likelihood = Likelihood(start, sample, support)
     return replace(fitted, transformation=likelihood.transformation(likelihood.maximum())), unseen
 

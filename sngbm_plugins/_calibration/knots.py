@@ -177,6 +177,13 @@ def _latent(b: Curve, outcomes: Array, y: Array) -> Array:
     return np.r_[0, np.cumsum(widths)]
 
 
+def with_rising_shift(plain: Transformation, sample: Sample) -> Transformation:
+    """The one term that keeps mu's order. It lets mu move the chance of a rare event."""
+    mu = as_ranked(plain.inputs(sample.params, sample.offset))["mu"]
+    terms = Terms({"mu": ranking(mu, sample.weight)}, GRID)
+    return replace(plain, terms=terms, shift=np.r_[plain.shift, 0])
+
+
 def with_terms(plain: Transformation, sample: Sample, moves: bool = True) -> Transformation:
     """The same distributions, with room to depend on the boosters' outputs.
 

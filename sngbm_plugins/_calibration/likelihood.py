@@ -109,6 +109,8 @@ class Likelihood:
     def transformation(self, theta: Array) -> Transformation:
         start, (log_slopes, shift) = self.start, self._coefficients(theta)
         of_a, of_b = (part.T.copy() for part in np.split(log_slopes, [len(start.a.knots) - 1]))
+        if start.terms.keep_order:
+            shift[1:] = np.maximum(shift[1:], 0)
         b = start.b and replace(start.b, log_slopes=of_b)
         return replace(start, a=replace(start.a, log_slopes=of_a), b=b, shift=shift)
 

@@ -70,13 +70,18 @@ class Terms:
     # The shift is piecewise linear in each normal score, between these evenly spaced points.
     grid: Array
 
+    @property
+    def keep_order(self) -> bool:
+        """Whether they are at most a shift by mu's score, which must not fall."""
+        return self.rankings.keys() <= {"mu"}
+
     def __call__(self, inputs: Raw) -> tuple[Array, Array, list[Array]]:
         """The terms of the log slopes, the shift's straight terms, and the inputs' scores."""
         one = 0 * inputs["level"] + 1
-        if not self.rankings:
-            return one[:, None], one[:, None], []
         inputs = as_ranked(inputs)
         s = {name: np.interp(inputs[name], *table) for name, table in self.rankings.items()}
+        if self.keep_order:
+            return one[:, None], np.stack([one, *s.values()], axis=-1), []
         mu, psi, scores, gap = s["mu"], s["psi"], list(s.values()), inputs.get("gap", 0 * one)
         # Ranks hide how far a rare row's spread or exposure is from a typical one's.
         width, *exposure = (
