@@ -94,3 +94,24 @@ def test_a_gamma_that_does_not_fit_keeps_its_total(backend):
     model = SNGBMRegressor(default_config(backend), distribution="gamma").fit(X, y)
     errors = model.calibrate(X_later, 0.7 * y_later).predict(X_later) - 0.7 * y_later
     assert abs(errors.mean()) < 3.3 * errors.std() / np.sqrt(len(errors))
+
+
+@pytest.mark.parametrize("calibration", ["auto", "monotone"])
+@pytest.mark.parametrize("factor", [1, 2])
+def test_repeated_updates_leave_the_total_of_predict_right(backend, calibration, factor):
+    rng, ratios = np.random.default_rng(0), []
+
+    def draw(rows, factor=1):
+        X = rng.random((rows, 4))
+        rate = factor * 0.02 * 6 ** X[:, 0]
+        return X, 1.0 * (rng.random(rows) < rate), rate
+
+    config = default_config(backend).set_params(monotone_constraints=(1, 0, 0, 0))
+    X, _, rate = draw(10_000, factor)
+    for _ in range(2):
+        model = SNGBMRegressor(config, calibration=calibration).fit(*draw(5_000)[:2])
+        for _ in range(6):
+            model.calibrate(*draw(2_000, factor)[:2])
+            ratios.append(model.predict(X).sum() / rate.sum())
+    # An update may leave, or follow, a gap within chance: 3.3 errors of one update's events.
+    assert np.abs(np.array(ratios) - 1).max() < 3.3 / np.sqrt(2_000 * rate.mean())

@@ -54,7 +54,8 @@ def update(
     warn_if_overdispersed(now, unseen)
     if not (has_shape and np.isfinite(unseen.y).any()):
         return _part_way(earlier, now, step) if step else now
-    now = _with_level(now, unseen) if "mu" in by_shape else now
+    if "mu" in by_shape:
+        now = _with_level(now, unseen, earlier.predicts_mu and not request.is_given)
     if not is_same:
         return _afresh(request, rows, now.correction("mu"))
     moved, change = _with_shapes(now, Sample.of(unseen, now), step.length if step else 1.0)
@@ -103,20 +104,28 @@ def _restated(earlier: Calibration, request: Request, rows: Unseen) -> Calibrati
     return _afresh(request, drawn, earlier.correction("mu"))
 
 
-def _with_level(earlier: Calibration, unseen: Unseen) -> Calibration:
-    """Move mu as the outcomes have moved from the earlier distribution's mean."""
+def _with_level(earlier: Calibration, unseen: Unseen, is_served: bool) -> Calibration:
+    """Move mu as the outcomes have moved from the earlier distribution's mean.
+
+    A mu that `is_served` answers for its own total. The distribution need not follow it in full,
+    so its gap would move mu again at every update.
+    """
     unseen = unseen.take(np.isfinite(unseen.y)).thinned(FITTED_ROWS)
     offsets, weight = unseen.targets.offsets, unseen.targets.weight
     with_knots = replace(earlier, shape=earlier.shape or own_shape(earlier.family))
-    shapes = with_knots.shapes(earlier.params(unseen.outputs, offsets), offsets)
+    params = earlier.params(unseen.outputs, offsets)
+    shapes = with_knots.shapes(params, offsets)
     offset, variance = offsets.get("mu", 0.0), shapes.var()
     factor, change = offsets.get(MU_FACTOR, 1.0), Affine()
-    y, means = (unseen.y - offset) / factor, (shapes.mean() - offset) / factor
+    y, means, mu = ((v - offset) / factor for v in (unseen.y, shapes.mean(), params["mu"]))
     weight, variance = weight * factor, variance / factor**2
-    # Amounts change by a factor, and anything else by a difference. A slope may change too.
+    means = means + is_served * np.average(mu - means, weights=weight)
+    # Amounts change by a factor, and anything else by a difference.
     is_amount = earlier.support.low >= 0 and not ("mu" in offsets or works_on_logs(earlier.family))
     centred = Affine(-np.average(means, weights=weight), 1.0)
-    for step, test in (Affine(1 - is_amount, is_amount), Affine(1, 0)), (centred, centred):
+    steps = [(Affine(1 - is_amount, is_amount), Affine(1, 0)), (centred, centred)]
+    # A slope may change too, but not beside point masses, which it would have had to move.
+    for step, test in steps[:1] if earlier.support.masses else steps:
         scores = weight * test(means) * (y - change(means))
         error = unseen.standard_error(scores, dot((weight * test(means)) ** 2, variance))
         if share := beyond_chance(scores.sum(), error):
