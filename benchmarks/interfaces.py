@@ -7,6 +7,7 @@ import argparse
 import copy
 import os
 import runpy
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -124,7 +125,7 @@ def main():
     parser.add_argument("--backends", nargs="+", default=list(PLAIN))
     parser.add_argument("--no-clusters", action="store_true")
     arguments, seconds = parser.parse_args(), {}
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     onnxruntime.disable_telemetry_events()
     for ways in (on_one_machine, on_clusters)[: 2 - arguments.no_clusters]:
         for backend in arguments.backends:
