@@ -115,3 +115,15 @@ def test_repeated_updates_leave_the_total_of_predict_right(backend, calibration,
             ratios.append(model.predict(X).sum() / rate.sum())
     # An update may leave, or follow, a gap within chance: 3.3 errors of one update's events.
     assert np.abs(np.array(ratios) - 1).max() < 3.3 / np.sqrt(2_000 * rate.mean())
+
+
+@pytest.mark.parametrize("name", ["30% zeros", "heavy_tails"])
+def test_a_mu_that_stops_short_of_the_level_is_no_drift(name):
+    rng = np.random.default_rng(0)
+    X, later = features(4_000, rng), features(300, rng)
+    config = estimator("xgboost", n_estimators=50, learning_rate=0.02, base_score=0)
+    model = SNGBMRegressor(config).fit(X, TARGETS[name](X, rng)[0])
+    before = model.predict_dist(NEW).mean()
+    assert model.predict(NEW).sum() < 0.7 * before.sum()
+    model.calibrate(later, TARGETS[name](later, rng)[0])
+    np.testing.assert_allclose(model.predict_dist(NEW).mean(), before, rtol=0.01)

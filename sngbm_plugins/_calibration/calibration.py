@@ -149,6 +149,7 @@ class Calibration:
             shapes = WarpedNormal.through(self.shape.knots, values)
         if ZERO_SHIFT in offsets:
             shapes = shapes.tilted(0 * params["mu"], offsets[ZERO_SHIFT])
+        # A transformation with a latent scale has widened its rows there.
         if self.transformation is None or self.transformation.latent is None:
             shapes = widened_shapes(shapes, params)
         return support.confine(shapes, offset)

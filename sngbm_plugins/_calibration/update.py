@@ -107,8 +107,8 @@ def _restated(earlier: Calibration, request: Request, rows: Unseen) -> Calibrati
 def _with_level(earlier: Calibration, unseen: Unseen, is_served: bool) -> Calibration:
     """Move mu as the outcomes have moved from the earlier distribution's mean.
 
-    A mu that `is_served` answers for its own total. The distribution need not follow it in full,
-    so its gap would move mu again at every update.
+    A mu that `is_served` goes only as far as its own total is off too. The distribution need not
+    follow it in full, and the same gap would move it again at every update.
     """
     unseen = unseen.take(np.isfinite(unseen.y)).thinned(FITTED_ROWS)
     offsets, weight = unseen.targets.offsets, unseen.targets.weight
@@ -119,7 +119,8 @@ def _with_level(earlier: Calibration, unseen: Unseen, is_served: bool) -> Calibr
     factor, change = offsets.get(MU_FACTOR, 1.0), Affine()
     y, means, mu = ((v - offset) / factor for v in (unseen.y, shapes.mean(), params["mu"]))
     weight, variance = weight * factor, variance / factor**2
-    means = means + is_served * np.average(mu - means, weights=weight)
+    if is_served:
+        means = means + np.median([0, *np.average([y - means, mu - means], 1, weight)])
     # Amounts change by a factor, and anything else by a difference.
     is_amount = earlier.support.low >= 0 and not ("mu" in offsets or works_on_logs(earlier.family))
     centred = Affine(-np.average(means, weights=weight), 1.0)

@@ -44,7 +44,7 @@ def widened(params: Raw, family: Family, is_plain: bool) -> tuple[dict[str, Arra
 
 
 def widened_scores(latent: WarpedNormal, doubt: Array) -> Array:
-    """The same on a `latent` scale, by moving the knots' scores. Point masses then stay whole."""
+    """The knots' scores under an error on their `latent` scale. Point masses then stay whole."""
     distance = np.maximum(abs(latent.values - latent.warp(0 * doubt)[:, None]), 1e-100)
     ratio = doubt[:, None] * latent.knots / distance
     return latent.knots / np.sqrt(1 + ratio * ratio)
