@@ -99,10 +99,15 @@ def test_an_unreadable_panel_is_explained(tmp_path, text, message):
         revenue_forecast.main([str(tmp_path / "p.csv")])
 
 
-def test_credit_limits_keep_their_promises():
-    table = credit_limits.main(["--paper"])
+def test_credit_limits_keep_their_promises(tmp_path):
+    # A panel's tested months share their shocks, so one panel is one draw.
+    tables = [credit_limits.main(["--paper"])]
+    for seed in 1, 2:
+        make_sme_revenue(random_state=seed).to_csv(tmp_path / "panel.csv", index=False)
+        tables.append(credit_limits.main([str(tmp_path / "panel.csv"), "--paper"]))
+    table = sum(tables) / len(tables)
     short = table["falls short"]
-    assert 0.08 <= short["10% quantile"] <= 0.12 and 0.03 <= short["5% quantile"] <= 0.07
+    assert short[["10% quantile", "5% quantile"]].tolist() == pytest.approx([0.1, 0.05], abs=0.02)
     assert short["trust the confident, halve the rest"] < 0.1 < short["the median for everyone"]
     assert table["lent / revenue"].iloc[-3:].is_monotonic_decreasing
 
