@@ -47,12 +47,16 @@ class StandIns:
             return -gradient / (1 if hessian is None else hessian)
 
         error, served, groups = error_of(output), self.served_output, unseen.groups
-        if self.new_groups and served is not None and groups is not None:
-            share = _known_share(groups, error, error_of(served), weight)
+        if (
+            self.new_groups
+            and served is not None
+            and groups is not None
+            and (share := _known_share(groups, error, error_of(served), weight))
+        ):
             # By information, or a count's memorised zeros would drag a mean of logs far down.
             information = weight * loss.curvature(name, raw | {name: (served + output) / 2})
             known = output + share * _means_by(groups, served - output, information)
-            unseen = replace(unseen, knows_more=True, on_known_groups=known) if share else unseen
+            unseen = replace(unseen, knows_more=True, on_known_groups=known)
         if not loss.least_squares:
             if self.served_output is None or self.variance_removed or unseen.knows_more:
                 return unseen
